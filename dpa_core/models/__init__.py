@@ -1,0 +1,1 @@
+"""The click, conversion and lookalike models."""

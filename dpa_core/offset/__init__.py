@@ -1,0 +1,1 @@
+"""OFFSET, the learner behind all three models."""

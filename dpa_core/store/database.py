@@ -1,0 +1,64 @@
+"""The workspace's SQL database: the one commit point for batches and training steps."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from filelock import FileLock
+
+from dpa_core.errors import DpaError
+from dpa_core.store.schema import FORMAT_VERSION, metadata, store_format
+
+_BUSY_SECONDS = 120
+
+
+class Database:
+    def __init__(self, home: Path) -> None:
+        self._locks = home / "locks"
+        self._engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(home / "dpa.db")),
+            connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
+            poolclass=sa.NullPool,  # Airflow forks, and a SQLite connection must not cross a fork
+        )
+        sa.event.listen(self._engine, "connect", _enforce_foreign_keys)
+        with self.lock("schema"):
+            self._check_format(home)
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A consistent view of the database."""
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction that excludes other writers from its first read, so it can compare and swap."""
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def lock(self, name: str) -> FileLock:
+        """A lock across processes that dies with its holder."""
+        self._locks.mkdir(exist_ok=True)
+        return FileLock(self._locks / f"{name}.lock")
+
+    def _check_format(self, home: Path) -> None:
+        if not sa.inspect(self._engine).has_table(store_format.name):
+            with self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            with self.write() as connection:
+                metadata.create_all(connection)
+                connection.execute(store_format.insert().values(version=FORMAT_VERSION))
+        with self.read() as connection:
+            version = connection.execute(sa.select(store_format.c.version)).scalar_one()
+        if version > FORMAT_VERSION:
+            raise DpaError(
+                f"{home} is in format {version}, and this dpa reads up to {FORMAT_VERSION}. Upgrade dpa."
+            )
+
+
+def _enforce_foreign_keys(connection: Any, _record: object) -> None:
+    connection.execute("PRAGMA foreign_keys=ON")

@@ -1,0 +1,28 @@
+"""Raw values as text, so that one id is one value however it was read."""
+
+import polars as pl
+
+SEPARATOR = "|"
+"""Between the values of a multi-value cell."""
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """`7`, `7.0` and `"7"` all give `"7"`. Blanks and NaN give null, and a list joins with `|`."""
+    if isinstance(column.dtype, pl.Array):
+        column = column.arr.to_list()
+    if isinstance(column.dtype, pl.List):
+        column = column.list.eval(_text(pl.element(), column.dtype.inner)).list.join(SEPARATOR)
+    return column.to_frame("cell").select(_text(pl.col("cell"), column.dtype)).to_series().alias(column.name)
+
+
+def _text(cell: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+    if dtype.is_integer():
+        return cell.cast(pl.String)
+    if dtype.is_float():
+        whole = cell.cast(pl.Int128, strict=False)
+        return (
+            pl.when(whole == cell).then(whole.cast(pl.String)).otherwise(cell.fill_nan(None).cast(pl.String))
+        )
+    # A column of ids with one blank becomes floats in pandas, which then saves 7 as "7.0".
+    text = cell.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0$", "${1}")
+    return pl.when(text != "").then(text)

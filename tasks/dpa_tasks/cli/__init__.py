@@ -1,0 +1,1 @@
+"""The `dpa` command. Heavy libraries are imported inside the commands that need them."""
