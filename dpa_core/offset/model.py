@@ -1,0 +1,253 @@
+"""An OFFSET model in training."""
+
+import io
+import math
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+import polars as pl
+from numba import njit
+from numpy.typing import ArrayLike, NDArray
+
+from dpa_core.errors import DpaError
+from dpa_core.offset import kernel
+from dpa_core.offset.archive import Archive, read_archive, write_archive
+from dpa_core.offset.cells import Cells, stack, take
+from dpa_core.offset.dictionary import NONE, Entries
+from dpa_core.offset.encoding import ADVERTISER, PRODUCT, Encoding, blocks
+from dpa_core.offset.kernel import Batch, Doubles, Floats, Ints, Steps
+from dpa_core.offset.layout import Side, lay_out
+from dpa_core.offset.missing import fill_missing_rows
+from dpa_core.offset.parameters import Numbers, Parameters, feature_seeds
+from dpa_core.offset.scorer import Scorer
+from dpa_core.offset.settings import FeatureSet, OffsetSettings
+
+
+class OffsetModel:
+    """Learns a stream of events, one at a time. How the stream is cut into calls changes nothing."""
+
+    def __init__(self, features: FeatureSet, settings: OffsetSettings) -> None:
+        self.features = features
+        self.settings = settings
+        self._layout = lay_out(features, settings.pair_size, settings.solo_size)
+        self._encoding = Encoding(features, settings.own_vector_after > 0)
+        self._feature_seeds = feature_seeds(self._encoding, settings.seed)
+        self._steps = _steps(settings, max(self._layout.width(side) for side in Side))
+        self._parameters = Parameters.empty(self._layout)
+        self._outcomes = np.zeros(2)
+        self._oldest_day = -math.inf  # no value was last seen before this
+
+    def learn(
+        self, frame: pl.DataFrame, labels: ArrayLike, weights: ArrayLike | None = None, day: int = 0
+    ) -> Floats:
+        """Each row's probability, scored just before the row was learned.
+
+        Labels are in [0, 1]. A negative weight takes an event back. `day` is the data's day number.
+        """
+        labels, weights = _checked(labels, weights, frame.height)
+        scores = np.empty(frame.height, np.float32)
+        for block in blocks(frame.height):
+            part = frame.slice(block.start, block.stop - block.start)
+            scores[block] = self.train(self.encode(part, labels[block], weights[block], day))
+        return scores
+
+    def learn_pairs(
+        self,
+        users: pl.DataFrame,
+        products: pl.DataFrame,
+        user_index: ArrayLike,
+        product_index: ArrayLike,
+        labels: ArrayLike,
+        day: int = 0,
+    ) -> Floats:
+        """`learn`, where event i is row `user_index[i]` of `users` beside `product_index[i]` of `products`."""
+        user_index, product_index = np.asarray(user_index), np.asarray(product_index)
+        if user_index.shape != product_index.shape:
+            raise DpaError(f"There are {user_index.size} user indices and {product_index.size} of products.")
+        labels, weights = _checked(labels, None, len(user_index))
+        scores = np.empty(len(labels), np.float32)
+        if not len(labels):
+            return scores
+        users, user_places = _referenced(users, user_index)
+        products, product_places = _referenced(products, product_index)
+        from_users = self._encoding.from_users(users)
+        columns = self._look_up([users if is_user else products for is_user in from_users])
+        for block in blocks(len(labels)):
+            user, product = user_places[user_index[block]], product_places[product_index[block]]
+            pairs = [take(cells, user if from_users[at] else product) for at, cells in enumerate(columns)]
+            scores[block] = self.train(self._admit(pairs, labels[block], weights[block], day))
+        return scores
+
+    def encode(
+        self, frame: pl.DataFrame, labels: ArrayLike, weights: ArrayLike | None = None, day: int = 0
+    ) -> Batch:
+        """The first half of `learn`. Train on batches in their order, and before any eviction."""
+        labels, weights = _checked(labels, weights, frame.height)
+        return self._admit(self._look_up([frame] * len(self._encoding.features)), labels, weights, day)
+
+    def train(self, batch: Batch) -> Floats:
+        """The second half of `learn`: the kernel alone."""
+        tables = self._parameters.tables
+        return kernel.train(self._layout, tables, self._outcomes, self.settings.prior, self._steps, batch)
+
+    def evict(self, before_day: int) -> int:
+        """Forgets the values last seen before that day, and says how many there were."""
+        if before_day <= self._oldest_day:
+            return 0
+        self._oldest_day = before_day
+        stale = self._parameters.dictionary.entries["last_seen"] < before_day
+        if stale.any():
+            self._parameters = self._parameters.select(~stale, self._encoding)
+        return int(stale.sum())
+
+    def is_finite(self) -> bool:
+        """False once training has diverged."""
+        arrays = [self._outcomes, *(self._parameters.rows(side) for side in Side)]
+        return all(np.isfinite([array.min(initial=0), array.max(initial=0)]).all() for array in arrays)
+
+    def products(self) -> pl.DataFrame:
+        """Every known product, by id, with its net weight of events and whether it has its own vector."""
+        entries, texts = self._parameters.dictionary.entries, self._parameters.dictionary.texts()
+        named = entries["end"] > entries["begin"]
+        numbers = np.flatnonzero((entries["feature"] == self._encoding.product) & named)
+        found = entries[numbers]
+        return pl.DataFrame(
+            {
+                ADVERTISER: texts.gather(pl.Series(found["scope"]).replace(NONE, None)).replace("", None),
+                PRODUCT: texts.gather(numbers),
+                "events": found["events"].round().astype(np.int64),
+                "own_vector": ~self._on_default_vector(found),
+            }
+        ).sort(ADVERTISER, PRODUCT)
+
+    def scorer(self) -> Scorer:
+        """A copy for scoring, without the optimiser's state."""
+        keep = ~self._on_default_vector(self._parameters.dictionary.entries)
+        parameters = self._parameters.select(keep, self._encoding, accumulators=False)
+        base = kernel.base_logit(self._outcomes, self.settings.prior)
+        fill_missing_rows(parameters, self._encoding, rarer_rate=1 / (1 + math.exp(abs(base))))
+        return Scorer(Archive(self.features, self.settings.structure(), parameters, np.array([base])))
+
+    def save(self, file: BinaryIO) -> None:
+        """Equal states give equal bytes."""
+        everything = np.ones(len(self._parameters.dictionary), np.bool_)
+        parameters = self._parameters.select(everything, self._encoding)
+        write_archive(
+            file, "model", Archive(self.features, self.settings.structure(), parameters, self._outcomes)
+        )
+
+    @classmethod
+    def load(cls, file: BinaryIO, settings: OffsetSettings) -> Self:
+        """Goes on under `settings`, whose structure must be the saved one."""
+        archive = read_archive(file, "model")
+        changes = [
+            f"{name} was {archive.structure[name]} and is now {value}"
+            for name, value in settings.structure().items()
+            if archive.structure[name] != value
+        ]
+        if changes:
+            raise DpaError(
+                f"The saved model does not fit these settings: {', '.join(changes)}. "
+                "Change them back, or train from the start."
+            )
+        model = cls(archive.features, settings)
+        model._parameters, model._outcomes = archive.parameters, archive.base
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies go through the saved form, so they are compact, aligned and writable."""
+        file = io.BytesIO()
+        self.save(file)
+        file.seek(0)
+        return type(self).load, (file, self.settings)
+
+    def _look_up(self, frames: list[pl.DataFrame]) -> list[Cells]:
+        """Each feature's cells of entries. New values get their first vectors here."""
+        parameters, encoding = self._parameters, self._encoding
+        known = len(parameters.dictionary)
+        columns = encoding.look_up(parameters.dictionary, frames, add=True)
+        if len(new := parameters.dictionary.entries[known:]):
+            parameters.seed_entries(known, self._feature_seeds)
+            for side in Side:
+                due = (encoding.sides[new["feature"]] == side) & ~self._on_default_vector(new)
+                spreads = self._layout.spreads(side, self.settings)
+                parameters.add_random_rows(side, known + np.flatnonzero(due), spreads)
+        return columns
+
+    def _admit(self, columns: list[Cells], labels: Doubles, weights: Doubles, day: int) -> Batch:
+        """Counts the events, and decides which rows each one trains."""
+        self._oldest_day = min(self._oldest_day, day)
+        entries = self._parameters.dictionary.entries
+        tallies = [_tally(entries, cells, weights, day) for cells in columns]
+        rows = [values for values, _ in tallies]
+        graduations: Ints = np.empty((0, 3), np.int32)
+        if self._encoding.has_defaults and (product := self._encoding.product) is not None:
+            products, before, defaults = columns[product].values, tallies[product][1], rows.pop()
+            young = before < self.settings.own_vector_after
+            events = np.flatnonzero(young & (before + weights >= self.settings.own_vector_after))
+            graduates = np.unique(products[events])
+            self._parameters.add_rows(Side.PRODUCT, graduates[entries["row"][graduates] == NONE])
+            own = entries["row"][products]
+            rows[product] = np.where(young, defaults, own)
+            graduations = np.column_stack([events, defaults[events], own[events]]).astype(np.int32)
+        cells = [Cells(columns[at].starts, values) for at, values in enumerate(rows)]
+        return Batch(stack(cells, len(labels)), labels, weights, graduations)
+
+    def _on_default_vector(self, entries: Entries) -> NDArray[np.bool_]:
+        is_product = (entries["feature"] == self._encoding.product) & self._encoding.has_defaults
+        return np.asarray(is_product & (entries["events"] < self.settings.own_vector_after))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _tally(entries: Entries, cells: Cells, weights: Doubles, day: int) -> tuple[Ints, Doubles]:
+    """Records each value's use. Returns its row, and its count of events just before that use."""
+    rows, before = np.empty_like(cells.values), np.empty(len(cells.values))
+    for event, weight in enumerate(weights):
+        first, last = cells.starts[event], cells.starts[event + 1]
+        events = traffic = weight
+        if last - first > 1:
+            events, traffic = weight / (last - first), weight / math.sqrt(last - first)
+        for at in range(first, last):
+            entry = entries[cells.values[at]]
+            rows[at], before[at] = entry.row, entry.events
+            entry.events += events
+            entry.traffic += traffic
+            entry.last_seen = max(entry.last_seen, day)
+    return rows, before
+
+
+def _steps(settings: OffsetSettings, width: int) -> Steps:
+    def by_position(scalar: float, vector: float) -> Floats:
+        return np.array([scalar] + [vector] * (width - 1), np.float32)
+
+    return Steps(
+        size=by_position(settings.scalar_step_size, settings.step_size),
+        damping=by_position(settings.scalar_damping, settings.damping),
+        l2=by_position(0, settings.l2),
+    )
+
+
+def _checked(labels: ArrayLike, weights: ArrayLike | None, height: int) -> tuple[Doubles, Doubles]:
+    labels = np.require(labels, np.float64, "CW")
+    weights = np.ones(height) if weights is None else np.require(weights, np.float64, "CW")
+    if labels.shape != (height,) or weights.shape != (height,):
+        raise DpaError(
+            f"{height} events need one label and one weight each, but the labels have the shape "
+            f"{labels.shape} and the weights {weights.shape}."
+        )
+    if len(bad := np.flatnonzero(~((labels >= 0) & (labels <= 1)))):
+        raise DpaError(f"The label of row {bad[0]} is {labels[bad[0]]}. Labels must be from 0 to 1.")
+    if len(bad := np.flatnonzero(~np.isfinite(weights))):
+        raise DpaError(f"The weight of row {bad[0]} is {weights[bad[0]]}. Weights must be finite.")
+    return labels, weights
+
+
+def _referenced(frame: pl.DataFrame, index: NDArray[np.integer]) -> tuple[pl.DataFrame, Numbers]:
+    """The rows that `index` refers to, and each original row's place among them."""
+    if index.min() < 0 or index.max() >= frame.height:
+        raise DpaError(
+            f"Indices from {index.min()} to {index.max()} do not fit a frame of {frame.height} rows."
+        )
+    used = np.zeros(frame.height, np.bool_)
+    used[index] = True
+    return frame.filter(pl.Series(used)), np.cumsum(used) - 1
