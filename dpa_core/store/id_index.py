@@ -1,0 +1,77 @@
+"""Index files that tell which row groups may hold an event id.
+
+An index is a 2 × n array: sorted hashes of ids, and each id's row group. A look-up maps the file and
+searches it by halves, so it touches a few pages however many ids are stored. Small event files share
+an index, and the newest few have none until there are enough of them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from uuid import uuid4
+
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+
+from dpa_core.hashing import stable_hash
+from dpa_core.store.database import Database
+from dpa_core.store.files import FileStore
+from dpa_core.store.schema.events import event_files, event_row_groups
+
+MAX_UNINDEXED_FILES = 32
+MAX_UNINDEXED_ROWS = 50_000
+
+
+def search_indexes(files: FileStore, indexes: Iterable[str], event_ids: pl.Series) -> list[int]:
+    """The row groups that hold an id with the hash of one of these."""
+    wanted = np.sort(stable_hash(event_ids))
+    found: set[int] = set()
+    for name in indexes:
+        hashes, groups = np.asarray(np.load(files.path(name), mmap_mode="r"))
+        at, asked = np.searchsorted(hashes, wanted), wanted
+        while len(at):  # a hash can repeat: a click may share its id with an implied one
+            match = (at < len(hashes)) & (hashes.take(at, mode="clip") == asked)
+            found.update(np.unique(groups[at[match]]).tolist())
+            at, asked = at[match] + 1, asked[match]
+    return sorted(found)
+
+
+def extend_indexes(database: Database, files: FileStore, kind: str) -> None:
+    """Indexes the files that wait for it. Look-ups are right without this, only slower."""
+    file, group = event_files.c, event_row_groups.c
+    with database.lock(f"index-{kind}"):
+        with database.read() as connection:
+            listed = connection.execute(
+                sa.select(file.id, file.name, group.id, group.rows)
+                .join_from(event_files, event_row_groups)
+                .where(file.kind == kind, file.has_ids, file.id_index.is_(None))
+                .order_by(file.id, group.first_row)
+            ).all()
+        waiting = defaultdict(list)
+        for file_id, name, group_id, rows in listed:
+            waiting[file_id, name].append((group_id, rows))
+        covered: dict[tuple[int, str], list[tuple[int, int]]] = {}
+        for unindexed, groups in waiting.items():
+            covered[unindexed] = groups
+            rows = sum(rows for groups in covered.values() for _, rows in groups)
+            if len(covered) >= MAX_UNINDEXED_FILES or rows >= MAX_UNINDEXED_ROWS:
+                index = _write_index(files, kind, {name: groups for (_, name), groups in covered.items()})
+                with database.write() as connection:
+                    ids = [file_id for file_id, _ in covered]
+                    connection.execute(event_files.update().where(file.id.in_(ids)).values(id_index=index))
+                covered = {}
+
+
+def _write_index(files: FileStore, kind: str, covered: Mapping[str, list[tuple[int, int]]]) -> str:
+    """`covered` gives each event file's row groups, as (id, rows)."""
+    ids = pl.concat(
+        pl.read_parquet(files.path(name), columns=["event_id"], glob=False, hive_partitioning=False)
+        for name in covered
+    ).to_series()
+    group_ids, rows = zip(*(group for groups in covered.values() for group in groups), strict=True)
+    entries = np.stack([stable_hash(ids), np.repeat(np.array(group_ids, np.uint64), rows)])
+    entries = entries[:, ids.is_not_null().to_numpy()]
+    name = f"events/{kind}/ids/{uuid4().hex}.npy"
+    with files.create(name) as file:
+        np.save(file, np.ascontiguousarray(entries[:, np.argsort(entries[0])]))
+    return name

@@ -1,0 +1,87 @@
+"""Sorted files read as one sorted stream, in bounded memory."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+import polars as pl
+
+from dpa_core.store import row_groups
+from dpa_core.store.row_groups import Position, RowGroup, in_chunks, in_order, position, read_groups
+
+MAX_WAITING_ROWS = 1_000_000
+"""How many rows may wait in memory for earlier ones. Deeper overlaps are merged on disk first."""
+
+
+def merge(groups: Sequence[RowGroup], schema: pl.Schema) -> Iterator[pl.DataFrame]:
+    """All rows of the groups, in order of position."""
+    if _deepest_overlap(groups) <= MAX_WAITING_ROWS:
+        yield from _merge_in_memory(groups, schema)
+        return
+    with TemporaryDirectory(prefix="dpa-merge-") as scratch:
+        merged = [group for share in _shares(groups) for group in _merge_to_file(share, schema, scratch)]
+        yield from merge(merged, schema)
+
+
+def _merge_in_memory(groups: Sequence[RowGroup], schema: pl.Schema) -> Iterator[pl.DataFrame]:
+    """Reads groups in order of their first rows: what lies before the next unread group is complete."""
+    chunks = list(in_chunks(sorted(groups, key=lambda group: group.first)))
+    waiting = pl.DataFrame(schema=schema)
+    for number, chunk in enumerate(chunks, 1):
+        ready = pl.concat([waiting, read_groups(chunk, schema)])
+        if number < len(chunks):
+            complete = _up_to(ready, chunks[number][0].first)
+            ready, waiting = ready.filter(complete), ready.filter(~complete)
+        if not ready.is_empty():
+            pieces = -(-ready.height // (row_groups.CHUNK_ROWS * 5 // 4))
+            yield from in_order(ready).iter_slices(-(-ready.height // pieces))
+
+
+def _up_to(events: pl.DataFrame, limit: Position) -> pl.Series:
+    time, key = limit
+    return (events["timestamp"] < time) | ((events["timestamp"] == time) & (events["_key"] <= key))
+
+
+def _deepest_overlap(groups: Sequence[RowGroup]) -> int:
+    """The most rows in groups that all span one position."""
+    edges = [(group.first, group.rows) for group in groups] + [(group.last, -group.rows) for group in groups]
+    return max(accumulate(change for _, change in sorted(edges)), default=0)
+
+
+def _shares(groups: Sequence[RowGroup]) -> Iterator[list[RowGroup]]:
+    """Sets of whole files that can be merged in memory, where each file has one group waiting at most."""
+    files = defaultdict(list)
+    for group in groups:
+        files[group.path].append(group)
+    share: list[RowGroup] = []
+    waiting = 0
+    for file in files.values():
+        share += file
+        waiting += max(group.rows for group in file)
+        if waiting >= MAX_WAITING_ROWS:
+            yield share
+            share, waiting = [], 0
+    if share:
+        yield share
+
+
+def _merge_to_file(groups: Sequence[RowGroup], schema: pl.Schema, folder: str) -> list[RowGroup]:
+    import pyarrow.parquet as pq  # Polars cannot append to a file
+
+    path = str(Path(folder) / f"{uuid4().hex}.parquet")
+    written: list[RowGroup] = []
+    rows = 0
+    arrow_schema = pl.DataFrame(schema=schema).to_arrow().schema
+    with pq.ParquetWriter(path, arrow_schema, compression="lz4", write_statistics=False) as writer:
+        for chunk in _merge_in_memory(groups, schema):
+            for part in chunk.iter_slices(row_groups.ROW_GROUP_ROWS):
+                writer.write_table(part.to_arrow())
+                written.append(
+                    RowGroup(path, rows, len(part), 0, position(part, 0), position(part, -1), None)
+                )
+                rows += len(part)
+    return [replace(group, file_rows=rows) for group in written]

@@ -1,0 +1,109 @@
+"""The stored form of events: typed columns in sorted Parquet row groups."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+
+ROW_GROUP_ROWS = 16_384
+CHUNK_ROWS = 400_000
+
+TYPED_COLUMNS: dict[str, pl.DataType] = {
+    "timestamp": pl.Int64(),
+    "_key": pl.UInt64(),
+    "_batch": pl.Int64(),
+    "_implied": pl.Boolean(),
+    "_clicked_at": pl.Int64(),
+    "clicked": pl.Boolean(),
+    "cost_micros": pl.Int64(),
+    "value_micros": pl.Int64(),
+}
+"""Every other column is text."""
+
+Position = tuple[int, int]
+"""An event's place in the stored order: its timestamp, then its key."""
+
+
+@dataclass(frozen=True, slots=True)
+class RowGroup:
+    """Consecutive rows of one file, from position `first` to `last`, both included."""
+
+    path: str
+    first_row: int
+    rows: int
+    file_rows: int
+    first: Position
+    last: Position
+    batch: int | None
+    """None in a scratch file, which has a `_batch` column of its own."""
+
+
+def schema_for(columns: Iterable[str]) -> pl.Schema:
+    names = dict.fromkeys(["timestamp", "_key", "_batch", *columns])
+    return pl.Schema({name: TYPED_COLUMNS.get(name, pl.String()) for name in names})
+
+
+def in_order(events: pl.DataFrame) -> pl.DataFrame:
+    """Sorted by position. Most logs come sorted, and checking is far cheaper than moving text."""
+    time, key = events["timestamp"].to_numpy(), events["_key"].to_numpy()
+    if np.all((time[:-1] < time[1:]) | ((time[:-1] == time[1:]) & (key[:-1] <= key[1:]))):
+        return events
+    return events.sort("timestamp", "_key")
+
+
+def position(events: pl.DataFrame, row: int) -> Position:
+    return events["timestamp"][row], events["_key"][row]
+
+
+def in_chunks(groups: Iterable[RowGroup]) -> Iterator[list[RowGroup]]:
+    """The groups in their order, about `CHUNK_ROWS` rows at a time."""
+    chunk: list[RowGroup] = []
+    rows = 0
+    for group in groups:
+        chunk.append(group)
+        rows += group.rows
+        if rows >= CHUNK_ROWS:
+            yield chunk
+            chunk, rows = [], 0
+    if chunk:
+        yield chunk
+
+
+def read_groups(groups: Sequence[RowGroup], schema: pl.Schema) -> pl.DataFrame:
+    """Every row of the groups. A column that a file lacks is null, or false if it is a flag."""
+    # A scan has a fixed cost, so small files share one, and so do neighbours in a large file.
+    small = [group for group in groups if group.rows == group.file_rows]
+    parts = [group for group in groups if group.rows < group.file_rows]
+    scans = [_scan([group.path for group in small], schema)] if small else []
+    in_scan_order = small
+    for path, shared in groupby(sorted(parts, key=lambda group: group.path), lambda group: group.path):
+        neighbours = sorted(shared, key=lambda group: group.first_row)
+        scans += [_scan([path], schema).slice(start, end - start) for start, end in _ranges(neighbours)]
+        in_scan_order += neighbours
+    events = pl.concat(pl.collect_all(scans))
+    if groups[0].batch is not None:
+        batches = np.array([group.batch for group in in_scan_order], np.int64)
+        events = events.with_columns(_batch=np.repeat(batches, [group.rows for group in in_scan_order]))
+    flags = [name for name, dtype in schema.items() if dtype == pl.Boolean]
+    return events.with_columns(events[name].fill_null(False) for name in flags)
+
+
+def _scan(paths: list[str], schema: pl.Schema) -> pl.LazyFrame:
+    return pl.scan_parquet(
+        paths,
+        schema=schema,
+        missing_columns="insert",
+        extra_columns="ignore",
+        glob=False,
+        hive_partitioning=False,
+    )
+
+
+def _ranges(groups: Iterable[RowGroup]) -> list[tuple[int, int]]:
+    ranges: list[tuple[int, int]] = []
+    for group in groups:
+        start = ranges.pop()[0] if ranges and ranges[-1][1] == group.first_row else group.first_row
+        ranges.append((start, group.first_row + group.rows))
+    return ranges
