@@ -10,6 +10,9 @@ from dpa_core.simulation.draws import Draws, Floats, Integers
 from dpa_core.simulation.population import WISHES, make_products, make_users, make_wishes
 from dpa_core.simulation.rates import click_rate, conversion_rate
 
+ID_PREFIX = "sim-"
+"""Starts every simulated event's id."""
+
 _LONGEST_CLICK_DELAY = 2 * HOUR
 _LONGEST_CONVERSION_DELAY = 2 * DAY
 _PIXEL_EVENTS_PER_IMPRESSION = 0.25
@@ -65,12 +68,12 @@ class Market:
         conversions = self._conversions(clicks)
         pixel = self._pixel(start, end, impressions_per_hour * _PIXEL_EVENTS_PER_IMPRESSION)
 
-        def logged(events: pl.DataFrame, prefix: str, *columns: str | pl.Expr) -> pl.DataFrame:
+        def logged(events: pl.DataFrame, tag: str, *columns: str | pl.Expr) -> pl.DataFrame:
             return (
                 events.filter(pl.col("time").is_between(start, end, closed="left"))
                 .sort("time", "serial")
                 .select(
-                    _id(prefix).alias("event_id"),
+                    _id(tag).alias("event_id"),
                     pl.col("time").cast(pl.Datetime("us", "UTC")).alias("timestamp"),
                     *columns,
                 )
@@ -155,7 +158,7 @@ class Market:
         return stamps.hstack(self._users[user]).hstack(self._products[product])
 
 
-def _id(prefix: str) -> pl.Expr:
+def _id(tag: str) -> pl.Expr:
     return pl.format(
-        f"{prefix}-{{}}-{{}}", pl.col("serial") // 2**_HOUR_SHIFT, pl.col("serial") % 2**_HOUR_SHIFT
+        f"{ID_PREFIX}{tag}-{{}}-{{}}", pl.col("serial") // 2**_HOUR_SHIFT, pl.col("serial") % 2**_HOUR_SHIFT
     )

@@ -89,6 +89,6 @@ def test_one_advertiser_has_a_pixel_and_no_ads(traffic):
 
 
 def test_a_large_market_has_distinct_products():
-    pixel = Market(advertisers=15, products=300).traffic(OPENING, OPENING + HOUR, 200_000).pixel
+    pixel = Market(advertisers=15, products=300, opens_at=OPENING).traffic(0, OPENING + HOUR, 200_000).pixel
     assert pixel["advertiser_id"].n_unique() == 15
     assert pixel.n_unique(["advertiser_id", "product_id"]) == 300
