@@ -1,0 +1,1 @@
+"""The servers that `dpa up` runs, and their supervision."""
