@@ -1,0 +1,1 @@
+"""Airflow wiring: schedules and the order of steps."""
