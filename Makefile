@@ -1,0 +1,33 @@
+# Each target does its own set-up, and needs only Python 3.11 or later.
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+UV_VERSION := 0.14.0
+
+.PHONY: help install demo test lint
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
+
+install: $(INSTALLED) ## Install dpa and its development tools in .venv
+
+demo: $(INSTALLED) ## Run Airflow and MLflow on simulated traffic (options go in ARGS)
+	DPA_HOME="$${DPA_HOME:-workspace}" exec $(BIN)/dpa demo $(ARGS)
+
+test: $(INSTALLED) ## Run the tests (pytest's options go in ARGS)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED) ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# uv installs in seconds what takes pip minutes. Without compiled bytecode, each import of MLflow may be slow.
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dpa needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraints constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,23 @@
+# Airflow and MLflow on one workspace. From the repository's root:
+#   docker build -f docker/Dockerfile -t dpa .
+#   docker run --init -p 127.0.0.1:8080:8080 -p 127.0.0.1:5000:5000 -v dpa:/workspace dpa
+FROM python:3.11.13-slim-bookworm
+
+RUN pip install --no-cache-dir uv==0.14.0
+
+# Dependencies come first, so that a change of code does not install them again.
+WORKDIR /source
+COPY pyproject.toml constraints.txt ./
+RUN uv pip install --system --no-cache --compile-bytecode --constraints constraints.txt -r pyproject.toml
+COPY . .
+RUN uv pip install --system --no-cache --compile-bytecode --no-deps .
+
+RUN useradd --create-home --uid 1000 dpa && install -d -o dpa -g dpa /workspace
+USER dpa
+ENV DPA_HOME=/workspace NUMBA_CACHE_DIR=/workspace/.numba
+WORKDIR /workspace
+VOLUME /workspace
+EXPOSE 8080 5000
+
+# A published port reaches only a server that listens on the container's own interface.
+CMD ["sh", "-c", "dpa init && exec dpa up --host 0.0.0.0"]
