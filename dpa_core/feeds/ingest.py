@@ -1,0 +1,234 @@
+"""Loading one file as one batch: clean its rows, leave out what is already stored, and commit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+import polars as pl
+
+from dpa_core.errors import DpaError
+from dpa_core.feeds.cleaning import Cleaner, Reading
+from dpa_core.feeds.faults import BadRow
+from dpa_core.feeds.implied import iso_text, with_implied, with_times_as_text
+from dpa_core.feeds.kinds import find_kind
+from dpa_core.feeds.mapping import Mapping
+from dpa_core.feeds.parquet import FrameTable
+from dpa_core.feeds.rejects import Rejects
+from dpa_core.feeds.source import Table, inspect_source
+from dpa_core.feeds.staging import Staging
+from dpa_core.feeds.tables import open_table
+from dpa_core.store.batches import BatchWriter, Origin
+from dpa_core.store.events import EventStore, Selection
+
+Progress = Callable[[str, float], None]
+"""Is told the stage ("checking", "reading" or "storing") and the share of it that is done."""
+
+_PREVIEW_ROWS = 5
+
+
+class FileChangedError(DpaError):
+    """The file was written to while it was read. Nothing was stored."""
+
+
+@dataclass(frozen=True)
+class IngestReport:
+    """Every row of the file is accepted, a duplicate or rejected."""
+
+    source: str
+    accepted: int
+    duplicates: int
+    rejected: int
+    reasons: dict[str, int]
+    """Why rows were rejected, with the number of each, commonest first."""
+    examples: Sequence[BadRow]
+    """The first row rejected for each reason."""
+    conflicts: int
+    """The duplicates whose content differs from the event that is kept under their id."""
+    batch: int | None
+    """None when nothing was stored."""
+    rejects_file: Path | None
+    notes: Sequence[str]
+    preview: pl.DataFrame = field(compare=False, repr=False)
+    """The first good rows, as they were read."""
+
+
+def ingest_frame(store: EventStore, kind: str, frame: pl.DataFrame, currency: str = "USD") -> IngestReport:
+    """Loads raw rows that are already in memory, as if they were a file."""
+    reading = Reading(find_kind(kind), Mapping(), currency=currency)
+    return _ingest([store], _Input("frame", FrameTable(frame)), reading, _no_progress)
+
+
+def ingest_path(
+    stores: Sequence[EventStore], path: Path, reading: Reading, progress: Progress | None = None
+) -> IngestReport:
+    """Loads the file into the last of the stores, less what any of them holds."""
+    progress = progress or _no_progress
+    before = _state(path)
+
+    def check_unchanged() -> None:
+        if _state(path) != before:
+            raise FileChangedError(f"{path} changed while it was read. Load it again once it is complete.")
+
+    try:
+        progress("checking", 0.0)
+        source = inspect_source(path)
+        table = open_table(source, reading.mapping.columns.values())
+        return _ingest(stores, _Input(str(path), table, source.digest, check_unchanged), reading, progress)
+    except (DpaError, OSError, EOFError, UnicodeError):
+        check_unchanged()  # half a file often looks like a broken one
+        raise
+
+
+@dataclass(frozen=True)
+class _Input:
+    name: str
+    table: Table
+    digest: str | None = None
+    check_unchanged: Callable[[], None] = lambda: None
+
+
+def _ingest(
+    stores: Sequence[EventStore], source: _Input, reading: Reading, progress: Progress
+) -> IngestReport:
+    kind, store = reading.kind.name, stores[-1]
+    with TemporaryDirectory(prefix="dpa-ingest-") as scratch:
+        staging, rejects = Staging(Path(scratch)), Rejects(Path(scratch))
+        report = _read(source, reading, staging, rejects, progress)
+        if not staging.rows:
+            return report
+        origin = Origin(
+            kind=kind,
+            source=_printable(Path(source.name).name),
+            fingerprint=staging.fingerprint,
+            source_digest=source.digest,
+            mapping_digest=reading.mapping.digest,
+            advertiser_id=reading.advertiser or reading.mapping.constants.get("advertiser_id"),
+        )
+        with store.new_batch(kind) as writer:
+            if repeat := _already_loaded(stores, origin):
+                report = replace(report, notes=[*report.notes, repeat])
+            else:
+                report = _write_new_events(stores, kind, staging, writer, report, progress)
+            if rejects.count:
+                name = f"rejects/{kind}/{origin.source[:50]}.{uuid4().hex[:8]}.jsonl"
+                report = replace(report, rejects_file=rejects.save(store.files, name))
+            return replace(report, batch=writer.commit(origin)) if report.accepted else report
+
+
+def _read(
+    source: _Input, reading: Reading, staging: Staging, rejects: Rejects, progress: Progress
+) -> IngestReport:
+    """Sorts the rows into `staging` and `rejects`. The report counts no row as accepted yet."""
+    table = source.table
+    cleaner = Cleaner(source.name, table, reading)
+    if table.header:
+        cleaner.check_header(table.header)
+    columns: dict[str, None] = {}
+    preview = pl.DataFrame()
+    for chunk in table.chunks():
+        if len(chunk.numbers):
+            columns |= dict.fromkeys(chunk.rows.columns)
+        cleaned = cleaner.clean(chunk)
+        staging.add(cleaned.events)
+        rejects.add(cleaned.bad_rows)
+        if preview.is_empty():
+            first = cleaned.events.head(_PREVIEW_ROWS).drop("_row")
+            preview = with_times_as_text(reading.kind.name, first).with_columns(iso_text("timestamp"))
+        progress("reading", chunk.progress)
+    source.check_unchanged()
+    if columns and not table.header:
+        cleaner.check_header(list(columns))
+    if rejects.count > staging.rows:
+        raise DpaError(
+            f"{source.name} is refused, as {rejects.count:,} of its {rejects.count + staging.rows:,} rows "
+            f"are bad. The commonest fault is first met in {rejects.examples()[0].describe()}."
+        )
+    return IngestReport(
+        source=source.name,
+        accepted=0,
+        duplicates=staging.rows,
+        rejected=rejects.count,
+        reasons=dict(rejects.reasons.most_common()),
+        examples=rejects.examples(),
+        conflicts=0,
+        batch=None,
+        rejects_file=None,
+        notes=[
+            f"Column {old} is kept as {new}, as its name is taken."
+            for old, new in cleaner.mapper.renamed.items()
+        ],
+        preview=preview,
+    )
+
+
+def _already_loaded(stores: Sequence[EventStore], origin: Origin) -> str | None:
+    """A note that says so. Refuses a file that was loaded in another way, as its rows would look new."""
+    earlier = [each for store in stores for each in store.batches_like(origin).values()]
+    for other in earlier:
+        same_reading = (other.mapping_digest, other.advertiser_id) == (
+            origin.mapping_digest,
+            origin.advertiser_id,
+        )
+        if other.fingerprint == origin.fingerprint or same_reading:
+            return f"Already loaded from {other.source}."
+    for other in earlier:
+        if other.advertiser_id == origin.advertiser_id or None in (other.advertiser_id, origin.advertiser_id):
+            raise DpaError(
+                f"{origin.source} was already loaded (as {other.source}) with a different mapping. Loading "
+                "it again would count its events twice. To use this mapping, load the file into a new "
+                "workspace; to add rows that were rejected, put only those in a file."
+            )
+    return None
+
+
+def _write_new_events(
+    stores: Sequence[EventStore],
+    kind: str,
+    staging: Staging,
+    writer: BatchWriter,
+    report: IngestReport,
+    progress: Progress,
+) -> IngestReport:
+    accepted, conflicts, examples = 0, 0, list[str]()
+    for distinct, done in staging.distinct():
+        events, differing = distinct.events, [distinct.conflicts]
+        for store in stores:
+            stored = store.find(kind, events["event_id"], [], Selection(store.newest_batch()))
+            if len(stored := stored.filter(~pl.col("_implied"))):
+                copies = events.select("event_id", "_key").join(stored, on="event_id")
+                differing.append(copies.filter(pl.col("_key") != pl.col("_key_right"))["event_id"])
+                events = events.join(stored, on="event_id", how="anti")
+        for stored_kind, rows in with_implied(kind, events):
+            writer.add(stored_kind, rows)
+        accepted += events.height
+        conflicts += sum(map(len, differing))
+        examples = sorted({*examples, *pl.concat(differing).unique().bottom_k(3)})[:3]
+        progress("storing", done)
+    notes = list(report.notes)
+    if conflicts:
+        notes.append(
+            f"{conflicts:,} of the duplicates differ from the event kept under the same event_id, such as "
+            f"{', '.join(map(repr, examples))}. An id must stand for one event, across all advertisers."
+        )
+    return replace(
+        report, accepted=accepted, duplicates=staging.rows - accepted, conflicts=conflicts, notes=notes
+    )
+
+
+def _state(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def _printable(name: str) -> str:
+    """A file's name need not be UTF-8."""
+    return name.encode(errors="replace").decode()
+
+
+def _no_progress(_stage: str, _share: float) -> None:
+    pass

@@ -1,0 +1,52 @@
+"""The kinds of event, and the fields that each one has."""
+
+from dataclasses import dataclass
+
+from dpa_core.errors import DpaError
+
+ACTIONS = ("view", "add_to_cart", "purchase")
+
+CONTEXT = (
+    *("user_id", "age", "gender", "device", "site", "page_section", "query", "request_id", "slot"),
+    *("campaign_id", "product_set_id", "product_group_id", "dpa_type", "experiment_id", "bucket"),
+)
+
+PRODUCT = ("advertiser_id", "product_id")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Every event needs a timestamp, and `PRODUCT` unless it has a `pointer` to an event that has it."""
+
+    name: str
+    optional: tuple[str, ...]
+    pointer: str | None = None
+    also_required: tuple[str, ...] = ()
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        pointer = (self.pointer,) if self.pointer else ()
+        return ("timestamp", "event_id", *pointer, *PRODUCT, *self.also_required, *self.optional)
+
+    def required(self, columns: set[str]) -> tuple[str, ...]:
+        """The columns that a file must have, given those that it has."""
+        return ("timestamp", *(() if self.pointer in columns else PRODUCT), *self.also_required)
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("impressions", optional=("clicked", "cost")),
+        Kind("clicks", optional=("cost", "converted_at", "value"), pointer="impression_id"),
+        Kind("conversions", optional=("value",), pointer="click_id"),
+        Kind("pixel", optional=("order_id", "value"), also_required=("action",)),
+    )
+}
+
+FIELDS = frozenset(CONTEXT).union(*(kind.fields for kind in KINDS.values()))
+
+
+def find_kind(name: str) -> Kind:
+    if name not in KINDS:
+        raise DpaError(f"{name!r} is not a kind of event. Use one of: {', '.join(KINDS)}.")
+    return KINDS[name]

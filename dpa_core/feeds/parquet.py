@@ -1,0 +1,82 @@
+"""Parquet files, and frames that are already in memory."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryFile
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dpa_core.errors import DpaError
+from dpa_core.feeds import source as limits
+from dpa_core.feeds.source import Chunk, Source, check_width
+
+_BLOCK_ROWS = 16_384
+
+
+class ParquetTable:
+    """Structs become dotted columns, such as `user.id`."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        with self._open() as file:
+            check_width(source.path, file.metadata.num_columns)
+            self.header = _as_frame(file.schema_arrow.empty_table()).columns
+
+    def chunks(self) -> Iterator[Chunk]:
+        with self._open() as file:
+            total, done = file.metadata.num_rows, 0
+            blocks: list[pa.RecordBatch] = []
+            rows = size = 0
+            for block in file.iter_batches(_BLOCK_ROWS):
+                blocks.append(block)
+                rows, size = rows + len(block), size + block.nbytes
+                if (
+                    rows >= _chunk_rows(len(self.header))
+                    or size >= limits.CHUNK_BYTES
+                    or done + rows == total
+                ):
+                    yield _chunk(_as_frame(pa.Table.from_batches(blocks)), done, total)
+                    blocks, done, rows, size = [], done + rows, 0, 0
+
+    @contextmanager
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        with TemporaryFile() as unzipped:
+            if self._source.gzipped:  # Parquet is read from its end, and gzip cannot seek
+                with self._source.open() as file:
+                    shutil.copyfileobj(file, unzipped)
+            try:
+                with pq.ParquetFile(unzipped if self._source.gzipped else self._source.path) as parquet:
+                    yield parquet
+            except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
+                raise DpaError(
+                    f"{self._source.path} cannot be read as Parquet ({str(error).strip()}). Export it again."
+                ) from error
+
+
+class FrameTable:
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame
+        self.header = frame.columns
+
+    def chunks(self) -> Iterator[Chunk]:
+        size = _chunk_rows(self._frame.width)
+        for start in range(0, self._frame.height, size):
+            yield _chunk(self._frame.slice(start, size), start, self._frame.height)
+
+
+def _chunk_rows(columns: int) -> int:
+    return min(limits.CHUNK_ROWS, limits.CHUNK_CELLS // max(columns, 1))
+
+
+def _as_frame(table: pa.Table) -> pl.DataFrame:
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return pl.DataFrame(table)
+
+
+def _chunk(rows: pl.DataFrame, before: int, total: int) -> Chunk:
+    numbers = pl.int_range(before + 1, before + rows.height + 1, eager=True)
+    return Chunk(rows, numbers, (), (before + rows.height) / total)

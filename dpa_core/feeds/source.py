@@ -1,0 +1,150 @@
+"""What every reader starts from and gives back, and the limits on input."""
+
+import codecs
+import gzip
+import hashlib
+import io
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Protocol, cast
+
+import polars as pl
+
+from dpa_core.errors import DpaError
+
+MAX_LINE_BYTES = 1 << 20
+MAX_CELL_CHARACTERS = 100_000
+MAX_COLUMNS = 1_000
+MAX_NESTING = 8
+
+CHUNK_ROWS = 500_000
+CHUNK_CELLS = 10_000_000
+CHUNK_BYTES = 128 << 20
+
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or a spreadsheet",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    b"\xfd7zXZ": "compressed with xz",
+    b"BZh9": "compressed with bzip2",
+}
+
+
+@dataclass(frozen=True)
+class UnparsedRow:
+    number: int
+    reason: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows under the file's own column names."""
+
+    rows: pl.DataFrame
+    numbers: pl.Series
+    """Each row's number, as a spreadsheet or an editor shows it."""
+    unparsed: Sequence[UnparsedRow]
+    progress: float
+    """The share of the file read so far."""
+
+
+class Table(Protocol):
+    @property
+    def header(self) -> Sequence[str] | None:
+        """None where each row names its own columns."""
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Reads from the start, each time it is called."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file that has been read through once and found whole."""
+
+    path: Path
+    gzipped: bool
+    parquet: bool
+    digest: str
+    lines: int
+    has_quotes: bool
+
+    def open(self) -> IO[bytes]:
+        return _open(self.path, self.gzipped)
+
+    def open_text(self) -> IO[str]:
+        return io.TextIOWrapper(self.open(), encoding="utf-8-sig", newline="")
+
+
+def inspect_source(path: Path) -> Source:
+    """Refuses a damaged file, text that is not UTF-8 and overlong lines, before any parsing."""
+    try:
+        if path.exists() and not path.is_file():
+            raise DpaError(f"{path} is a folder or a pipe. Name the files themselves.")
+        with path.open("rb") as file:
+            gzipped = file.read(2) == b"\x1f\x8b"
+        with _open(path, gzipped) as file:
+            return _read_through(path, gzipped, file)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise DpaError(f"{path} is a cut-off or damaged gzip file ({error}). Copy it again.") from error
+    except OSError as error:
+        raise DpaError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def check_width(name: object, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise DpaError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit. Export fewer.")
+
+
+def _open(path: Path, gzipped: bool) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if gzipped else path.open("rb")
+
+
+def _read_through(path: Path, gzipped: bool, file: IO[bytes]) -> Source:
+    block = file.read(MAX_LINE_BYTES)
+    for signature, description in _OTHER_FORMATS.items():
+        if block.startswith(signature):
+            raise DpaError(f"{path} is {description}. Use CSV, TSV, JSON Lines or Parquet, plain or gzipped.")
+    parquet = block.startswith(b"PAR1")
+    digest, text = hashlib.sha256(), _TextCheck(path)
+    while block:
+        digest.update(block)
+        if not parquet:
+            text.check(block)
+        block = file.read(MAX_LINE_BYTES)
+    text.check(b"")
+    return Source(path, gzipped, parquet, digest.hexdigest(), text.line, text.has_quotes)
+
+
+class _TextCheck:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._decoder = codecs.getincrementaldecoder("utf-8")()
+        self._line_bytes = 0
+        self.line = 1
+        self.has_quotes = False
+
+    def check(self, block: bytes) -> None:
+        """Takes blocks no longer than the longest line allowed, and then an empty one."""
+        try:
+            self._decoder.decode(block, final=not block)
+            wrong = block.find(b"\0")
+        except UnicodeDecodeError as error:
+            wrong = error.start
+        if wrong >= 0:
+            line = self.line + block.count(b"\n", 0, wrong)
+            raise DpaError(f'{self._path} is not UTF-8 text (line {line}). Save it as UTF-8 ("CSV UTF-8").')
+        newline = b"\n" if b"\n" in block else b"\r"
+        first_end = block.find(newline)
+        self._line_bytes += len(block) if first_end < 0 else first_end
+        if self._line_bytes > MAX_LINE_BYTES:
+            raise DpaError(
+                f"{self._path}: line {self.line} is longer than {MAX_LINE_BYTES >> 20} MiB, the limit. "
+                "Put one event on each line."
+            )
+        if first_end >= 0:
+            self._line_bytes = len(block) - block.rfind(newline) - 1
+        self.line += block.count(newline)
+        self.has_quotes |= b'"' in block

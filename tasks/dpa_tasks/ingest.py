@@ -1,0 +1,74 @@
+"""Loading event files into a workspace."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from dpa_core.errors import DpaError
+from dpa_core.feeds.cleaning import Reading
+from dpa_core.feeds.ingest import IngestReport, Progress, ingest_path
+from dpa_core.feeds.kinds import find_kind
+from dpa_core.feeds.mapping import Mapping, load_mapping
+from dpa_core.text import as_text
+from dpa_core.workspace import Workspace
+
+
+def ingest_file(
+    workspace: Workspace,
+    kind: str,
+    path: Path,
+    mapping: Mapping | Path | None = None,
+    advertiser: str | None = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> IngestReport:
+    """Loads one file, whole or not at all. A refusal is a `DpaError`."""
+    with loader(workspace, kind, mapping, advertiser, dry_run) as load:
+        return load(path, progress)
+
+
+@contextmanager
+def loader(
+    workspace: Workspace, kind: str, mapping: Mapping | Path | None, advertiser: str | None, dry_run: bool
+) -> Iterator[Callable[[Path, Progress | None], IngestReport]]:
+    """Gives a function that loads files one after another.
+
+    A dry run stores into a scratch workspace, so that it also finds the duplicates between its files.
+    """
+    reading = _reading(workspace, kind, mapping, advertiser)
+    if not dry_run:
+        yield lambda path, progress: ingest_path([workspace.events], Path(path), reading, progress)
+        return
+    with TemporaryDirectory(prefix="dpa-dry-run-") as scratch:
+        stores = [workspace.events, Workspace(Path(scratch), workspace.settings).events]
+        yield lambda path, progress: replace(
+            ingest_path(stores, Path(path), reading, progress), batch=None, rejects_file=None
+        )
+
+
+def _reading(
+    workspace: Workspace, kind: str, mapping: Mapping | Path | None, advertiser: str | None
+) -> Reading:
+    if not isinstance(mapping, Mapping):
+        mapping = load_mapping(mapping) if mapping else Mapping()
+    if advertiser is not None:
+        advertiser = as_text(pl.Series([advertiser]))[0]
+        if advertiser is None:
+            raise DpaError("The advertiser's id is blank. Give one, or leave --advertiser out.")
+        others = {name: value for name, value in mapping.constants.items() if name != "advertiser_id"}
+        mapping = mapping.model_copy(update={"constants": others})
+    return Reading(find_kind(kind), mapping, advertiser, workspace.settings.currency)
+
+
+def summary(report: IngestReport) -> list[str]:
+    """The report as sentences, the counts first."""
+    counts = f"{report.accepted:,} accepted, {report.duplicates:,} duplicates, {report.rejected:,} rejected"
+    lines = [f"{report.source}: {counts}" + (f" (batch {report.batch})." if report.batch else ".")]
+    lines += [f"{report.reasons[bad.cause]:,} like {bad.describe()}." for bad in report.examples]
+    if report.rejects_file:
+        lines.append(f"The rejected rows are in {report.rejects_file}.")
+    return [*lines, *report.notes]
