@@ -1,13 +1,63 @@
-"""`dpa.toml`."""
+"""`dpa.toml`. Each table's fields are defined beside the code that they set."""
 
+import tomllib
 from pathlib import Path
 
-from dpa_core.section import Section
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from dpa_core.errors import DpaError
+from dpa_core.models.advertisers import AdvertiserSettings
+from dpa_core.models.click import ClickSettings
+from dpa_core.models.conversion import ConversionSettings
+from dpa_core.models.lookalike import LookalikeSettings
+from dpa_core.section import Section, describe_mistakes
 
 
-class Settings(Section):
-    currency: str = "USD"
+class Models(Section):
+    click: ClickSettings = ClickSettings()
+    """pCTR, every 15 minutes."""
+    conversion: ConversionSettings = ConversionSettings()
+    """pCONV, every 6 hours."""
+    lookalike: LookalikeSettings = LookalikeSettings()
+    """The trending-prospecting score, daily."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="DPA_",
+        env_nested_delimiter="__",
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    currency: str = Field("USD", pattern="^[A-Z]{3}$")
+    """The ISO 4217 code of all money in the workspace."""
+    mlflow_url: str | None = None
+    """Where a browser finds the MLflow UI, for links. Default: the tracking server's address."""
+    models: Models = Models()
+    advertisers: dict[str, AdvertiserSettings] = {}
+    """One table for each advertiser that sets something."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings  # the environment wins over the file
 
 
 def load_settings(path: Path) -> Settings:
-    return Settings()
+    try:
+        return Settings(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise DpaError(f"{path} is not TOML in UTF-8: {error}") from error
+    except ValidationError as error:
+        raise DpaError(f"{path} (or a DPA_ variable): {describe_mistakes(error)}") from error
+    except SettingsError as error:
+        raise DpaError(f"A DPA_ variable cannot be read; give lists as JSON: {error}") from error

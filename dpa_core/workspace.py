@@ -3,15 +3,24 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from dpa_core.errors import DpaError
+from dpa_core.models.click import Click
+from dpa_core.models.conversion import Conversion
+from dpa_core.models.lookalike import Lookalike
+from dpa_core.models.recipe import Recipe
 from dpa_core.settings import Settings, load_settings
+from dpa_core.settings_template import settings_template
 from dpa_core.store.database import Database
 from dpa_core.store.events import EventStore
 from dpa_core.store.files import FileStore
+from dpa_core.store.ledger import Ledger
+from dpa_core.store.runs import Runs
+from dpa_core.store.versions import Versions
 
 SETTINGS_FILE = "dpa.toml"
+RECIPES: dict[str, type[Recipe[Any]]] = {recipe.name: recipe for recipe in (Click, Conversion, Lookalike)}
 
 
 def find_home(home: Path | None = None) -> Path:
@@ -40,7 +49,8 @@ class Workspace:
         """Makes what is missing and keeps what is there."""
         home = find_home(home)
         home.mkdir(parents=True, exist_ok=True)
-        (home / SETTINGS_FILE).touch()
+        if not (home / SETTINGS_FILE).exists():
+            (home / SETTINGS_FILE).write_text(settings_template(), encoding="utf-8")
         return cls.open(home)
 
     @cached_property
@@ -50,3 +60,22 @@ class Workspace:
     @cached_property
     def events(self) -> EventStore:
         return EventStore(self.database, self.files)
+
+    @property
+    def runs(self) -> Runs:
+        return Runs(self.database)
+
+    def ledger(self, model: str) -> Ledger:
+        return Ledger(self.database, model)
+
+    def versions(self, model: str) -> Versions:
+        return Versions(self.database, model)
+
+    def recipe(
+        self, model: str, batch: int | None = None, frozen: dict[str, Any] | None = None
+    ) -> Recipe[Any]:
+        """The model as it is now, or with the batch mark and the settings that a run froze."""
+        settings = getattr(self.settings.models, model)
+        if frozen is not None:
+            settings = type(settings).model_validate(frozen)
+        return RECIPES[model](settings, self.events, self.events.newest_batch() if batch is None else batch)

@@ -1,7 +1,9 @@
 """Options that several commands take."""
 
+from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,3 +12,21 @@ Home = Annotated[
     typer.Option("--home", help="The workspace. Default: DPA_HOME, else this folder.", show_default=False),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class Model(StrEnum):
+    CLICK = "click"
+    CONVERSION = "conversion"
+    LOOKALIKE = "lookalike"
+
+
+def _parse_time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not an ISO 8601 time, such as 2026-01-31T06:00:00Z") from None
+
+
+def time_option(help: str) -> Any:
+    """UTC, unless the time has an offset."""
+    return typer.Option(parser=_parse_time, metavar="TIME", help=help, show_default=False)

@@ -1,0 +1,63 @@
+"""From what has arrived to the steps that learn it, and when a chain must be rebuilt instead."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from dpa_core.chain.steps import Integers, Marks, Step, Tally, Verdict
+
+# Fewer late examples than both of these cannot move a model far, in whatever order it meets them.
+BULK_TRIALS = 100
+BULK_POSITIVES = 10
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """Examples of one home window that fall due in one step."""
+
+    step_end: int
+    window: int
+    tally: Tally
+    late: Tally
+    """Those of them that are stamped before the chain's head."""
+
+
+def floor_to(time: int, width: int) -> int:
+    return time - time % width
+
+
+def due_at(time: Integers, head: Marks, target: Marks, width: int) -> Integers:
+    """The end of the step that each example falls due in: its own window's, or if late the next one's."""
+    return np.minimum(np.maximum(time - time % width, head.end) + width, target.end)
+
+
+def lay_steps(head: Marks, target: Marks, width: int, verdicts: Iterable[tuple[int, Verdict]]) -> list[Step]:
+    """Steps from head to target, given each verdict with its step's end, in order."""
+    steps = []
+    reached = head.end
+    for end, group in groupby(verdicts, key=lambda pair: pair[0]):
+        if end - width > reached:
+            steps.append(Step(Marks(end - width, target.batch)))
+        steps.append(Step(Marks(end, target.batch), tuple(verdict for _, verdict in group)))
+        reached = end
+    if target.end > reached:
+        steps.append(Step(target))
+    return steps
+
+
+def rebuild_from(arrivals: Sequence[Arrival]) -> int | None:
+    """The earliest window with late examples, if they are too many to ride along with the next one.
+
+    Stragglers are diluted by the traffic around them. An imported history is not: it would be learned
+    out of order, and late clicks or conversions alone would be a block of one class.
+    """
+    late = [arrival for arrival in arrivals if arrival.late]
+    if not late:
+        return None
+    behind = sum((arrival.late for arrival in late), Tally())
+    step = sum((arrival.tally for arrival in arrivals if arrival.step_end == late[0].step_end), Tally())
+    many_trials = behind.trials >= BULK_TRIALS and 2 * behind.trials > step.trials
+    many_positives = behind.positives >= BULK_POSITIVES and 2 * behind.positives > step.positives
+    return min(arrival.window for arrival in late) if many_trials or many_positives else None

@@ -1,0 +1,105 @@
+"""From raw columns to feature values. Training, `dpa score` and the MLflow model all pass through here.
+
+A feature with no entry in `FEATURES` is the column of that name, as it is.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from dpa_core.features.bins import COUNT_BINS, HOUR_BINS
+
+_OLDEST_AGE = 120
+_TECHNOLOGY = ("device", "os", "browser", "carrier")
+_MOBILE = "(?i)mobile|phone|tablet|ipad|android|ios"
+
+
+@dataclass(frozen=True)
+class Feature:
+    clean: Callable[[pl.Expr], pl.Expr] | None = None
+    """Normalises the feature's own column. It runs once per distinct cell."""
+    parts: tuple[str, ...] = ()
+    compose: Callable[[], pl.Expr] | None = None
+    """Builds the feature from `parts`, for rows that do not have it ready-made."""
+
+
+def _age_band(cell: pl.Expr) -> pl.Expr:
+    years = cell.cast(pl.Float64, strict=False)
+    first = (years // 5 * 5).cast(pl.Int32, strict=False)
+    band = cell.str.replace_all(r"\s", "").str.replace("–|to", "-")
+    return (
+        pl.when(years.is_between(1, _OLDEST_AGE))  # logs write 0 for unknown
+        .then(pl.format("{}-{}", first, first + 4))
+        .when(band.str.contains(r"^(\d+-\d+|\d+\+|<\d+)$"))
+        .then(band)
+    )
+
+
+def _gender(cell: pl.Expr) -> pl.Expr:
+    spellings = {"f": "female", "female": "female", "m": "male", "male": "male"}
+    return cell.str.to_lowercase().replace_strict(spellings, default=None, return_dtype=pl.String)
+
+
+def _dpa_type_experiment() -> pl.Expr:
+    return pl.concat_str("dpa_type", "experiment_id", separator="/", ignore_nulls=True)
+
+
+def _slot_device() -> pl.Expr:
+    kind = (
+        pl.col("device").str.contains(_MOBILE).replace_strict({True: "mobile", False: "other"}, default=None)
+    )
+    return pl.concat_str("slot" + pl.col("slot"), kind, separator="_", ignore_nulls=True)
+
+
+def _techno_segments() -> pl.Expr:
+    return pl.concat_str(
+        [f"{name}=" + pl.col(name) for name in _TECHNOLOGY], separator="|", ignore_nulls=True
+    )
+
+
+FEATURES = {
+    "age": Feature(_age_band),
+    "gender": Feature(_gender),
+    "dpa_type": Feature(lambda cell: cell.str.to_lowercase().str.replace_all(r"[\s-]+", "_")),
+    "impression_history": Feature(COUNT_BINS.label_cells),
+    "frequency": Feature(COUNT_BINS.label_cells),
+    "recency": Feature(HOUR_BINS.label_cells),
+    "dpa_type_experiment_id": Feature(parts=("dpa_type", "experiment_id"), compose=_dpa_type_experiment),
+    "slot_device": Feature(parts=("slot", "device"), compose=_slot_device),
+    "techno_segments": Feature(parts=_TECHNOLOGY, compose=_techno_segments),
+}
+
+
+def source_columns(features: Iterable[str]) -> list[str]:
+    """The raw columns that these features read."""
+    return list(dict.fromkeys(c for name in features for c in (name, *FEATURES.get(name, Feature()).parts)))
+
+
+def is_logged(feature: str, columns: Collection[str]) -> bool:
+    return any(column in columns for column in source_columns([feature]))
+
+
+def prepare(raw: pl.DataFrame, features: Collection[str]) -> pl.DataFrame:
+    """The features' values, from text columns. An absent column is missing."""
+    if not features:
+        return pl.DataFrame(height=raw.height)
+    sources = pl.DataFrame([_cleaned(raw, column) for column in source_columns(features)])
+    return sources.select(_value(sources, name) for name in features)
+
+
+def _cleaned(raw: pl.DataFrame, column: str) -> pl.Series:
+    if column not in raw.columns:
+        return pl.repeat(None, raw.height, dtype=pl.String, eager=True).alias(column)
+    cells, clean = raw[column], FEATURES.get(column, Feature()).clean
+    if clean is None:
+        return cells
+    distinct = cells.unique().drop_nulls().to_frame("cell").with_columns(value=clean(pl.col("cell")))
+    return cells.replace_strict(distinct["cell"], distinct["value"], default=None, return_dtype=pl.String)
+
+
+def _value(sources: pl.DataFrame, name: str) -> pl.Expr:
+    compose = FEATURES.get(name, Feature()).compose
+    if compose is None or not sources[name].has_nulls():
+        return pl.col(name)
+    return pl.coalesce(name, compose().replace("", None))

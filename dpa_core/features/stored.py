@@ -1,0 +1,75 @@
+"""Features for stored events: those that the log supplies, and those derived from users' history."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from dpa_core.features.history import HISTORY_FEATURES, QUERY_COLUMNS, History
+from dpa_core.features.logged import prepare, source_columns
+from dpa_core.hashing import stable_hash
+from dpa_core.store.events import EventStore, Selection
+from dpa_core.store.links import MAX_SKEW, click_columns, scan_clicks
+
+
+def is_derivable(feature: str, store: EventStore, batch: int) -> bool:
+    return feature in HISTORY_FEATURES and all(
+        set(needed) <= (click_columns(store, batch) if kind == "clicks" else store.columns(kind, batch))
+        for kind, needed in HISTORY_FEATURES[feature].needs.items()
+    )
+
+
+class StoredFeatures:
+    """Features for one sweep of events. History is read once, only if needed, and only for their users."""
+
+    def __init__(
+        self,
+        store: EventStore,
+        batch: int,
+        features: Collection[str],
+        audience: Callable[[], Iterable[pl.DataFrame]],
+    ) -> None:
+        """`audience` gives the `user_id` and `timestamp` of every event that will be asked about."""
+        self._store, self._batch, self._features, self._audience = store, batch, features, audience
+        self._derived = [name for name in features if is_derivable(name, store, batch)]
+        self._history = History(self._past)
+
+    @property
+    def columns(self) -> list[str]:
+        """What to read with the events."""
+        return list(
+            dict.fromkeys([*source_columns(self._features), *(QUERY_COLUMNS if self._derived else ())])
+        )
+
+    def of(self, events: pl.DataFrame) -> pl.DataFrame:
+        return prepare(self._history.fill(events, self._derived), self._features)
+
+    @cached_property
+    def _scope(self) -> tuple[pl.Series, int, int]:
+        users, times = [], []
+        for chunk in self._audience():
+            if chunk.height:
+                users.append(pl.Series(stable_hash(chunk["user_id"])).unique())
+                times += [chunk["timestamp"].to_numpy().min(), chunk["timestamp"].to_numpy().max()]
+        return pl.concat(users).unique().sort(), int(min(times)), int(max(times))
+
+    def _past(self, kind: str, columns: Collection[str], span: int) -> Iterator[pl.DataFrame]:
+        users, first, last = self._scope
+        selection = Selection(self._batch, first - span, last)
+        if kind == "clicks":
+            # A click stamped before its impression must not become that impression's own past.
+            chunks: Iterable[pl.DataFrame] = (
+                clicks.filter(~pl.col("repeat")).with_columns(
+                    timestamp=pl.max_horizontal("timestamp", "seen_at")
+                )
+                for clicks in scan_clicks(
+                    self._store, columns, Selection(self._batch, first - span - MAX_SKEW, last)
+                )
+            )
+        else:
+            chunks = self._store.scan(kind, list(columns), selection, ordered=False)
+        known = users.to_numpy()
+        for chunk in chunks:
+            hashes = stable_hash(chunk["user_id"])
+            yield chunk.filter(known[np.minimum(known.searchsorted(hashes), len(known) - 1)] == hashes)

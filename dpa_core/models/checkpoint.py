@@ -1,0 +1,40 @@
+"""Everything that training carries from one step to the next, beside the chain's position."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import polars as pl
+
+from dpa_core.offset.model import OffsetModel
+from dpa_core.offset.settings import OffsetSettings
+from dpa_core.store.files import FileStore
+
+_MODEL = "model.npz"
+_TRENDS = "trends.parquet"
+
+
+@dataclass
+class Checkpoint:
+    model: OffsetModel
+    trends: pl.DataFrame | None = None
+    """The lookalike model's products, with their `popularity` and `last_day`."""
+    notes: dict[str, int | str] = field(default_factory=dict)
+    """What the latest step wants on record, such as how many events it dropped. Not saved."""
+
+    def evict(self, before_day: int) -> None:
+        self.model.evict(before_day)
+        if self.trends is not None:
+            self.trends = self.trends.filter(pl.col("last_day") >= before_day)
+
+    def save(self, files: FileStore, folder: str) -> None:
+        with files.create(f"{folder}/{_MODEL}") as file:
+            self.model.save(file)
+        if self.trends is not None:
+            with files.create(f"{folder}/{_TRENDS}") as file:
+                self.trends.write_parquet(file)
+
+    @classmethod
+    def load(cls, files: FileStore, folder: str, settings: OffsetSettings) -> Self:
+        trends = files.path(f"{folder}/{_TRENDS}")
+        with files.open(f"{folder}/{_MODEL}") as file:
+            return cls(OffsetModel.load(file, settings), pl.read_parquet(trends) if trends.exists() else None)

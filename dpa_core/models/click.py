@@ -1,0 +1,181 @@
+"""The click model: impressions, labelled by their clicks.
+
+A click's home is its impression's window, and it falls due `click_wait_minutes` before its own time. If
+that is in the impression's step, it is the impression's label. Otherwise it trains later, as a positive
+together with the undoing of the negative.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from dpa_core.chain.checks import Counted
+from dpa_core.chain.steps import Marks, Position
+from dpa_core.chain.stretches import Stretch
+from dpa_core.clock import MINUTE
+from dpa_core.features.stored import StoredFeatures
+from dpa_core.models.advertisers import AdvertiserSettings
+from dpa_core.models.checkpoint import Checkpoint
+from dpa_core.models.examples import Examples, due_in, learned_by
+from dpa_core.models.recipe import ModelSettings, Recipe
+from dpa_core.models.snapshot import PRODUCT, Snapshot
+from dpa_core.offset.settings import OffsetSettings
+from dpa_core.store.events import Selection
+from dpa_core.store.links import MAX_SKEW, in_time
+
+_ORDER = ("_step", "_time", "_key")
+
+
+class ClickOffsetSettings(OffsetSettings):
+    own_vector_after: int = Field(1000, ge=0)
+
+
+class ClickSettings(ModelSettings):
+    user_features: tuple[str, ...] = (
+        "techno_segments",
+        "page_section",
+        "dpa_type_experiment_id",
+        "impression_history",
+        "age",
+        "user_clicked_category",
+        "mobile_activity",
+        "ctr_advertiser_top",
+        "user_clicked_product_category",
+    )
+    product_features: tuple[str, ...] = ("advertiser_id", "product_set_id", "product_group_id", "product_id")
+    similarity_features: tuple[str, ...] = ("frequency", "recency", "slot_device")
+    click_wait_minutes: int = Field(15, ge=0)
+    """How long after its end a window waits for its clicks. Slower ones train as corrections."""
+    offset: ClickOffsetSettings = ClickOffsetSettings()
+
+
+class Click(Recipe[ClickSettings]):
+    name = "click"
+    width = 15 * MINUTE
+    kinds = ("impressions",)
+    counted = Counted("impressions", "clicks")
+
+    @property
+    def wait(self) -> int:
+        return self.settings.click_wait_minutes * MINUTE
+
+    def arrivals(self, head: Marks, end: int) -> Iterator[pl.DataFrame]:
+        before = Position(head.end, head)
+        selections = self.unlearned(before, end)
+        for chunk in self._impressions([*self.logged_columns, "clicked"], selections, ordered=False):
+            yield chunk.with_columns(_trial=True, _positive="clicked")
+        yield self._first_clicks(before, end, selections).with_columns(_trial=False, _positive=True)
+
+    def examples(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
+        self.evict(state, stretch)
+        end = stretch.after.marks.end
+        selections = self.unlearned(stretch.before, end, stretch.released)
+        clicks = due_in(stretch, self._first_clicks(stretch.before, end, selections))
+        shown_in = stretch.step_of(
+            *(clicks[name].to_numpy() for name in ("shown_at", "shown_batch", "_window"))
+        )
+        prompt = clicks["_step"].to_numpy() == shown_in
+        slow = clicks.filter(~prompt)
+
+        def audience() -> Iterator[pl.DataFrame]:
+            yield from self._impressions(["user_id"], selections, ordered=False)
+            yield self.store.find("impressions", slow["event_id"], ["user_id"], Selection(self.batch))
+
+        features = StoredFeatures(self.store, self.batch, self.feature_names, audience)
+        labelled = clicks["_key"].filter(prompt).implode()
+        impressions = (
+            due_in(stretch, chunk).with_columns(
+                _label=pl.col("clicked") | pl.col("_key").is_in(labelled), _weight=1
+            )
+            for chunk in self._impressions([*features.columns, "clicked"], selections, ordered=True)
+        )
+        for events in _merge(impressions, self._corrections(slow, stretch, features.columns)):
+            yield Examples.of(features.of(events), events)
+
+    def snapshot(
+        self, state: Checkpoint, position: Position, advertisers: Mapping[str, AdvertiserSettings]
+    ) -> Snapshot:
+        """The table lists the products that have a vector of their own."""
+        products = state.model.products().filter("own_vector").select(*PRODUCT, impressions="events")
+        ranked = products.sort("impressions", *PRODUCT, descending=[True, False, False])
+        return Snapshot(self.name, state.model.scorer(), ranked)
+
+    def _impressions(
+        self, columns: list[str], selections: list[Selection], ordered: bool
+    ) -> Iterator[pl.DataFrame]:
+        for selection in selections:
+            for chunk in self.store.scan("impressions", columns, selection, ordered):
+                yield chunk.with_columns(_time="timestamp", _window=self.window_of("timestamp"))
+
+    def _first_clicks(self, before: Position, end: int, unlearned: list[Selection]) -> pl.DataFrame:
+        """One row for each impression that a click event reaches for the first time before `end`."""
+        spans = [self.store.span("impressions", selection) for selection in unlearned]
+        spans.append(self.store.span("clicks", Selection(self.batch, after_batch=before.marks.batch)))
+        start = min([before.marks.end, *(span[0] - MAX_SKEW for span in spans if span)])
+        clicks = self._click_events(start, end + self.wait)
+
+        fresh = (pl.col("timestamp") - self.wait >= before.marks.end) | (
+            pl.col("_batch") > before.marks.batch
+        )
+        searches = [(clicks.filter(fresh), Selection(self.batch, end=end))]
+        searches += [(clicks.filter(~fresh), selection) for selection in unlearned]
+        shown = pl.concat(
+            self.store.find("impressions", some["event_id"].unique(), ["clicked"], where)
+            for some, where in searches
+        )
+        shown = shown.filter(~pl.col("clicked")).unique("event_id")
+        shown = shown.select("event_id", "_key", shown_at="timestamp", shown_batch="_batch")
+        if shown.height and (earliest := int(shown["shown_at"].to_numpy().min()) - MAX_SKEW) < start:
+            clicks = pl.concat([self._click_events(earliest, start), clicks])  # perhaps not their first
+
+        clicks = clicks.join(shown, on="event_id").filter(in_time("timestamp", "shown_at"))
+        clicks = clicks.with_columns(
+            _time=pl.max_horizontal("shown_at", pl.col("timestamp") - self.wait),
+            _batch=pl.max_horizontal("_batch", "shown_batch"),
+            _window=self.window_of("shown_at"),
+        )
+        clicks = clicks.join(clicks.filter(learned_by(before, clicks)), on="event_id", how="anti")
+        return clicks.sort("_time").unique("event_id", keep="first")
+
+    def _click_events(self, start: int, end: int) -> pl.DataFrame:
+        clicks = self.store.read("clicks", ["impression_id", "_implied"], Selection(self.batch, start, end))
+        return (
+            clicks.filter(~pl.col("_implied"))
+            .select("timestamp", "_batch", event_id="impression_id")
+            .drop_nulls()
+        )
+
+    def _corrections(self, slow: pl.DataFrame, stretch: Stretch, columns: Collection[str]) -> pl.DataFrame:
+        """Each slow click as two rows, at a place in its step's window that its hash picks."""
+        shown = self.store.find("impressions", slow["event_id"], list(columns), Selection(self.batch))
+        shown = shown.join(slow.select("event_id", "_step"), on="event_id")
+        ends = np.array([step.marks.end for step in stretch.steps])[shown["_step"].to_numpy()]
+        shown = shown.with_columns(_time=pl.Series(ends) - 1 - (pl.col("_key") % self.width).cast(pl.Int64))
+        pairs = [shown.with_columns(_label=True, _weight=1), shown.with_columns(_label=False, _weight=-1)]
+        return (
+            pl.concat(pairs)
+            .select("timestamp", *_ORDER, "_label", "_weight", *columns)
+            .sort(*_ORDER, maintain_order=True)
+        )
+
+
+def _merge(chunks: Iterable[pl.DataFrame], extra: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Both in one order."""
+    for chunk in chunks:
+        if chunk.is_empty():
+            continue
+        reached = (
+            extra.select(pl.struct(_ORDER))
+            .to_series()
+            .search_sorted(chunk[-1].select(pl.struct(_ORDER)).to_series(), "right")[0]
+        )
+        if reached:
+            chunk = pl.concat([chunk.select(extra.columns), extra[:reached]]).sort(
+                *_ORDER, maintain_order=True
+            )
+            extra = extra[reached:]
+        yield chunk
+    if extra.height:
+        yield extra

@@ -1,0 +1,183 @@
+"""The lookalike model: who buys a product in the advertiser's shop, against who sees ads at all."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from dpa_core.chain.checks import Counted, ValidationSettings
+from dpa_core.chain.steps import Marks, Position
+from dpa_core.chain.stretches import Stretch
+from dpa_core.clock import DAY
+from dpa_core.features.logged import is_logged, prepare
+from dpa_core.models.advertisers import AdvertiserSettings
+from dpa_core.models.audience import draw_thresholds
+from dpa_core.models.checkpoint import Checkpoint
+from dpa_core.models.examples import Examples, Pairs, due_in
+from dpa_core.models.places import group_spend, share_places
+from dpa_core.models.population import Population, is_known
+from dpa_core.models.recipe import ModelSettings, Recipe
+from dpa_core.models.snapshot import PRODUCT, Snapshot
+from dpa_core.store.events import Selection
+
+_POSITIVE_ACTIONS = ["purchase", "add_to_cart"]
+_CHUNK = 2_000_000
+_DAILY_DECAY = 0.5
+"""What is left of a product's popularity after a day."""
+
+
+class LookalikeValidationSettings(ValidationSettings):
+    baseline_days: int = Field(7, ge=1)
+
+
+class LookalikeSettings(ModelSettings):
+    user_features: tuple[str, ...] = ("age", "gender")
+    evict_after_days: int = Field(10, ge=1)
+    top_products: int = Field(10_000, ge=1)
+    """N: each day trains the products with most purchases and add-to-carts."""
+    negatives_per_product: int = Field(2000, ge=1)
+    """M: users sampled from the impression log for each of them."""
+    snapshot_size: int = Field(3500, ge=1)
+    """T: the snapshot's products, shared among product groups by the day's spend."""
+    no_spend_share: float = Field(0.2, ge=0, le=1)
+    """The share of those places that is kept for groups with no spend."""
+    audience_share: float = Field(0.05, gt=0, le=1)
+    """The share of users above the threshold, for advertisers that set none."""
+    threshold_users: int = Field(20_000, ge=100)
+    """R: users sampled to set the thresholds."""
+    validation: LookalikeValidationSettings = LookalikeValidationSettings()
+
+
+class Lookalike(Recipe[LookalikeSettings]):
+    name = "lookalike"
+    width = DAY
+    kinds = ("pixel",)
+    counted = Counted("purchases and add-to-carts", None)
+
+    def supplies(self, feature: str) -> bool:
+        return is_logged(feature, self.columns)
+
+    def arrivals(self, head: Marks, end: int) -> Iterator[pl.DataFrame]:
+        for chunk in self._positives(self.unlearned(Position(head.end, head), end)):
+            yield chunk.with_columns(_trial=True, _positive=True)
+
+    def examples(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
+        selections = self.unlearned(stretch.before, stretch.after.marks.end, stretch.released)
+        events = pl.concat(due_in(stretch, chunk) for chunk in self._positives(selections))
+        values = prepare(events, self._columns).hstack(events.select("_step", "timestamp", "_key"))
+        known = values.filter(is_known(self._user_features)).sort("timestamp", "_key")
+        state.notes["dropped_unknown_age_or_gender"] = values.height - known.height
+        for (index,), positives in known.group_by("_step", maintain_order=True):
+            yield from self._step_examples(stretch, index, positives, state)
+        self.evict(state, stretch)
+
+    def evict(self, state: Checkpoint, stretch: Stretch) -> None:
+        """Runs after the day, so that day counts as one of absence."""
+        days = self.settings.evict_after_days
+        if stretch.day - (stretch.after.resumed_at or 0) // DAY >= days - 1:
+            state.evict(stretch.day - days + 1)
+
+    def wishes(self, advertisers: Mapping[str, AdvertiserSettings]) -> Mapping[str, float]:
+        return {name: own.audience_share for name, own in advertisers.items() if own.audience_share}
+
+    def snapshot(
+        self, state: Checkpoint, position: Position, advertisers: Mapping[str, AdvertiserSettings]
+    ) -> Snapshot:
+        settings, scorer = self.settings, state.model.scorer()
+        day = Selection(self.batch, position.newest_window, (position.newest_window or 0) + DAY)
+        assert state.trends is not None, "a snapshot follows a step that learned something"
+        products, spend = group_spend(self.store, day, state.trends)
+        products = share_places(products, spend, settings.snapshot_size, settings.no_spend_share)
+        shares = defaultdict(lambda: settings.audience_share, self.wishes(advertisers))
+        users = self._population(day.end or 0).sample_users(settings.threshold_users)
+        thresholds, curves = draw_thresholds(scorer, users, products, shares)
+        products = products.join(thresholds, on="advertiser_id", maintain_order="left")
+        first = [*PRODUCT, "threshold", "tie_share", "audience_share"]
+        return Snapshot(self.name, scorer, products.select(*first, pl.exclude(*first, "last_day")), curves)
+
+    @property
+    def _user_features(self) -> list[str]:
+        return [name for name in self.feature_names if name not in self._product_columns]
+
+    @property
+    def _product_columns(self) -> list[str]:
+        return list(dict.fromkeys([*PRODUCT, "product_group_id", *self.features.product]))
+
+    @property
+    def _columns(self) -> list[str]:
+        return [*self._user_features, *self._product_columns]
+
+    def _population(self, end: int) -> Population:
+        return Population.find(
+            self.store, self.batch, self._user_features, end, self.settings.evict_after_days
+        )
+
+    def _positives(self, selections: list[Selection]) -> Iterator[pl.DataFrame]:
+        columns = list(dict.fromkeys([*self.logged_columns, *self._product_columns, "action"]))
+        for selection in selections:
+            for chunk in self.store.scan("pixel", columns, selection, ordered=False):
+                chunk = chunk.filter(pl.col("action").is_in(_POSITIVE_ACTIONS))
+                yield chunk.with_columns(_time="timestamp", _window=self.window_of("timestamp"))
+
+    def _step_examples(
+        self, stretch: Stretch, index: int, positives: pl.DataFrame, state: Checkpoint
+    ) -> Iterator[Examples]:
+        step = stretch.steps[index]
+        products = self._most_popular(positives)
+        state.trends = _follow_trends(state.trends, products, stretch.day)
+        products = products.select(self._product_columns)
+        positives = positives.join(
+            products.select(PRODUCT).with_row_index("_product"), on=PRODUCT, maintain_order="left"
+        )
+
+        population = self._population((stretch.day + 1) * DAY)
+        state.notes["negatives_from"] = population.kind
+        users, shares, buyers = population.cells(positives.select(self._user_features))
+        # Stragglers alone add to days that have had their negatives.
+        new_day = stretch.released or any(verdict.arrived == verdict.total for verdict in step.verdicts)
+        negatives = products.height * self.settings.negatives_per_product if new_day else 0
+
+        random = np.random.default_rng([self.settings.offset.seed, step.marks.end // DAY])
+        order = np.arange(positives.height + negatives, dtype=np.uint32)
+        random.shuffle(order)
+        bought = positives["_product"].to_numpy()
+        for start in range(0, len(order), _CHUNK):
+            example = order[start : start + _CHUNK]
+            positive = example < positives.height
+            user_index = random.choice(len(shares), len(example), p=shares).astype(np.int32)
+            product_index = (example % products.height).astype(np.int32)
+            user_index[positive], product_index[positive] = (
+                buyers[example[positive]],
+                bought[example[positive]],
+            )
+            yield Examples(
+                Pairs(users, products, user_index, product_index),
+                np.full(len(example), index),
+                positive.astype(np.float32),
+                np.ones(len(example), np.float32),
+            )
+
+    def _most_popular(self, positives: pl.DataFrame) -> pl.DataFrame:
+        described = [
+            pl.col(name).drop_nulls().last() for name in self._product_columns if name not in PRODUCT
+        ]
+        products = positives.group_by(PRODUCT).agg(*described, popularity=pl.len().cast(pl.Float64))
+        return products.sort("popularity", *PRODUCT, descending=[True, False, False]).head(
+            self.settings.top_products
+        )
+
+
+def _follow_trends(trends: pl.DataFrame | None, today: pl.DataFrame, day: int) -> pl.DataFrame:
+    """Popularity is kept as of `day`; `last_day` is when a product last trained."""
+    today = today.with_columns(last_day=pl.lit(day, pl.Int64))
+    if trends is None or trends.is_empty():
+        return today
+    faded = trends.with_columns(pl.col("popularity") * _DAILY_DECAY ** (day - pl.col("last_day").max()))
+    return (
+        pl.concat([faded, today])
+        .group_by(PRODUCT, maintain_order=True)
+        .agg(pl.exclude("popularity").last(), pl.col("popularity").sum())
+        .select(today.columns)
+    )

@@ -1,0 +1,176 @@
+"""What a model must say about itself for the chain to plan, train and publish it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Generic, TypeVar
+
+import polars as pl
+from pydantic import Field, field_validator
+
+from dpa_core.chain.checks import Counted, ValidationSettings
+from dpa_core.chain.steps import Marks, Position
+from dpa_core.chain.stretches import Stretch
+from dpa_core.clock import DAY
+from dpa_core.evaluation.gate import GateSettings
+from dpa_core.features.logged import is_logged, source_columns
+from dpa_core.features.stored import is_derivable
+from dpa_core.models.advertisers import AdvertiserSettings
+from dpa_core.models.checkpoint import Checkpoint
+from dpa_core.models.examples import Examples
+from dpa_core.models.snapshot import Snapshot
+from dpa_core.offset.settings import FeatureSet, OffsetSettings
+from dpa_core.section import Section
+from dpa_core.store.events import EventStore, Selection
+
+OUTCOMES = {
+    "clicked",
+    "converted_at",
+    "cost",
+    "value",
+    "action",
+    "timestamp",
+    "event_id",
+    "impression_id",
+    "click_id",
+}
+
+
+class ModelSettings(Section):
+    user_features: tuple[str, ...] = ()
+    """Built-in features or columns of your own. Any that the data cannot supply are left out."""
+    product_features: tuple[str, ...] = ("advertiser_id", "product_set_id", "product_id")
+    """The product's vector is the sum of these features' vectors."""
+    similarity_features: tuple[str, ...] = ()
+    """Features that add one weight per value to the score."""
+    tune: bool = True
+    """Reserved for online hyper-parameter tuning. It has no effect yet."""
+    evict_after_days: int = Field(30, ge=1)
+    """Forget a feature value that this many days of data have not had."""
+    offset: OffsetSettings = OffsetSettings()
+    """The learner."""
+    validation: ValidationSettings = ValidationSettings()
+    """When a window is held."""
+    gate: GateSettings = GateSettings()
+    """When a version is refused promotion."""
+
+    @field_validator("user_features", "product_features", "similarity_features")
+    @classmethod
+    def _usable(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if name in OUTCOMES or name.startswith("_") or name.endswith("_micros"):
+                raise ValueError(f"{name} is an event's outcome or identity, and cannot be a feature")
+            if names.count(name) > 1:
+                raise ValueError(f"{name} is listed twice")
+        return names
+
+
+S = TypeVar("S", bound=ModelSettings)
+
+
+@dataclass(frozen=True)
+class Recipe(ABC, Generic[S]):
+    """One model, over the events stored up to one batch."""
+
+    name: ClassVar[str]
+    width: ClassVar[int]
+    """Of a window."""
+    kinds: ClassVar[tuple[str, ...]]
+    """Its examples are stamped with the times of these kinds of event."""
+    counted: ClassVar[Counted]
+
+    settings: S
+    store: EventStore
+    batch: int
+
+    @abstractmethod
+    def arrivals(self, head: Marks, end: int) -> Iterator[pl.DataFrame]:
+        """The examples before `end` that are not under `head`.
+
+        Each has `_time`, `_window`, `_trial` and `_positive`; a trial has the `logged_columns` too.
+        """
+
+    @abstractmethod
+    def examples(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
+        """What the stretch learns, in order."""
+
+    @abstractmethod
+    def snapshot(
+        self, state: Checkpoint, position: Position, advertisers: Mapping[str, AdvertiserSettings]
+    ) -> Snapshot: ...
+
+    def wishes(self, advertisers: Mapping[str, AdvertiserSettings]) -> Mapping[str, object]:
+        """What its snapshot takes from the advertisers' settings."""
+        return {}
+
+    @property
+    def wait(self) -> int:
+        """How long after its end, by the clock, a window is complete."""
+        return 0
+
+    @property
+    def long_gap(self) -> int:
+        return max(self.settings.evict_after_days * DAY // 2, DAY)
+
+    @cached_property
+    def columns(self) -> Collection[str]:
+        """Those that its trials have."""
+        return self.store.columns(self.kinds[0], self.batch)
+
+    @cached_property
+    def features(self) -> FeatureSet:
+        """Those in the settings, less those that the data cannot supply."""
+        settings = self.settings
+        user, product, similarity = (
+            tuple(name for name in names if self.supplies(name))
+            for names in (settings.user_features, settings.product_features, settings.similarity_features)
+        )
+        return FeatureSet(user=user, product=product, similarity=similarity)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.features.user, *self.features.product, *self.features.similarity]))
+
+    @property
+    def unsupplied(self) -> list[str]:
+        settings = self.settings
+        wanted = [*settings.user_features, *settings.product_features, *settings.similarity_features]
+        return [name for name in dict.fromkeys(wanted) if name not in self.feature_names]
+
+    @property
+    def logged_columns(self) -> list[str]:
+        return [column for column in source_columns(self.feature_names) if column in self.columns]
+
+    def supplies(self, feature: str) -> bool:
+        if is_logged(feature, self.columns):
+            return True
+        return "user_id" in self.columns and is_derivable(feature, self.store, self.batch)
+
+    def first_time(self) -> int | None:
+        spans = [self.store.span(kind, Selection(self.batch)) for kind in self.kinds]
+        return min((span[0] for span in spans if span), default=None)
+
+    def evict(self, state: Checkpoint, stretch: Stretch) -> None:
+        """Runs before a stretch. It depends on the day alone, so how a day is cut up does not matter."""
+        days = self.settings.evict_after_days
+        if stretch.day - (stretch.after.resumed_at or 0) // DAY >= days:
+            state.evict(stretch.day - days)
+
+    def unlearned(self, before: Position, end: int, released: Collection[int] = ()) -> list[Selection]:
+        """Disjoint ranges, in time order, that hold all events yet to be learned."""
+        head, selections, start = before.marks, [], None
+        for window in sorted(released):
+            selections += [
+                Selection(self.batch, start, window, head.batch),
+                Selection(self.batch, window, window + self.width),
+            ]
+            start = window + self.width
+        return [
+            *selections,
+            Selection(self.batch, start, head.end, head.batch),
+            Selection(self.batch, head.end, end),
+        ]
+
+    def window_of(self, time: str) -> pl.Expr:
+        return pl.col(time) - pl.col(time) % self.width

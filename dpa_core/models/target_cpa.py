@@ -1,0 +1,60 @@
+"""Each advertiser's target cost per action (tCPA), which scales its conversion-prospecting bids."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from fractions import Fraction
+
+import polars as pl
+from pydantic import Field
+
+from dpa_core.section import Section
+
+_PROSPECTING = ("search", "location", "trending")
+"""Not `conversion`: its CPA follows from the target, which would then chase itself upwards."""
+
+
+class TargetCpaSettings(Section):
+    multiplier: float = Field(1.5, gt=0)
+    """The target is this times the retargeting CPA or, without one, the lowest prospecting CPA."""
+    min_conversions: int = Field(10, ge=1)
+    """A DPA type needs this many conversions for its CPA to count as measured."""
+
+
+def target_cpas(
+    results: pl.DataFrame, given: Mapping[str, Decimal], settings: TargetCpaSettings
+) -> pl.DataFrame:
+    """From `spend_micros` and `conversions` by `advertiser_id` and `dpa_type`.
+
+    `target_cpa_basis` says where each target came from, or why there is none.
+    """
+    totals = results.group_by("advertiser_id", "dpa_type").agg(pl.col("spend_micros", "conversions").sum())
+    rows = [
+        (advertiser, *_target(types, given.get(advertiser), settings))
+        for (advertiser,), types in totals.group_by("advertiser_id")
+    ]
+    schema = {"advertiser_id": pl.String, "target_cpa_micros": pl.Int64, "target_cpa_basis": pl.String}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _target(
+    types: pl.DataFrame, given: Decimal | None, settings: TargetCpaSettings
+) -> tuple[int | None, str]:
+    if given is not None:
+        return int(given * 1_000_000), "given"
+    paid = types.filter(pl.col("dpa_type").is_in(["retargeting", *_PROSPECTING]), pl.col("spend_micros") > 0)
+    cpas = {
+        dpa_type: Fraction(spend, conversions)
+        for dpa_type, spend, conversions in paid.select("dpa_type", "spend_micros", "conversions")
+        .sort("dpa_type")
+        .rows()
+        if conversions >= settings.min_conversions
+    }
+    if not cpas:
+        lack = (
+            f"fewer than {settings.min_conversions} conversions in any one type"
+            if paid.height
+            else "no spend"
+        )
+        return None, f"not served: {lack} among retargeting, {', '.join(_PROSPECTING)}; give a target_cpa"
+    basis = "retargeting" if "retargeting" in cpas else min(cpas, key=cpas.__getitem__)
+    return round(cpas[basis] * Fraction(str(settings.multiplier))), f"{settings.multiplier:g} x {basis} CPA"

@@ -1,0 +1,44 @@
+"""The commented `dpa.toml`, written from the settings' own fields."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from typing import get_args, get_origin
+
+from pydantic import BaseModel
+
+from dpa_core.settings import Settings
+
+_INTRODUCTION = """\
+# dpa's settings. Each is shown with its default: uncomment a key, and its [table], to change it.
+# The environment wins over this file: DPA_MODELS__CONVERSION__TOP_K=500 sets models.conversion.top_k.
+"""
+
+
+def settings_template() -> str:
+    """All of it is comment, so that users may append tables, and later defaults reach old workspaces."""
+    return "\n".join([_INTRODUCTION, *_table(Settings, ())])
+
+
+def _table(section: type[BaseModel], path: tuple[str, ...]) -> Iterator[str]:
+    tables = []
+    for name, field in section.model_fields.items():
+        notes = [f"## {line}" for line in textwrap.wrap(_description(section, name), 105)]
+        if isinstance(field.default, BaseModel):
+            tables.append((type(field.default), (*path, name), notes))
+        elif get_origin(field.annotation) is dict:
+            tables.append((get_args(field.annotation)[1], (*path, name, '"ID"'), notes))
+        else:
+            value = "..." if field.default is None else json.dumps(field.default)
+            yield from [*notes, f"# {name} = {value}"]
+    yield ""
+    for inner, inner_path, notes in tables:
+        if notes:
+            yield from [f"# [{'.'.join(inner_path)}]", *notes]
+        yield from _table(inner, inner_path)
+
+
+def _description(section: type[BaseModel], name: str) -> str:
+    """A model that changes only a default keeps the inherited description."""
+    fields = (getattr(parent, "model_fields", {}).get(name) for parent in section.__mro__)
+    return next((field.description for field in fields if field and field.description), "")

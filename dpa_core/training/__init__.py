@@ -1,0 +1,1 @@
+"""Planning and training a chain: the rules, the models and the ledger put together."""

@@ -1,0 +1,124 @@
+"""Carrying out a plan: learning its steps, and committing them with checkpoints."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from dpa_core.chain.steps import Step
+from dpa_core.chain.stretches import Stretch, cut_stretches
+from dpa_core.clock import iso, to_datetime
+from dpa_core.errors import DpaError
+from dpa_core.models.checkpoint import Checkpoint
+from dpa_core.models.examples import Examples, Floats
+from dpa_core.models.recipe import Recipe
+from dpa_core.offset.model import OffsetModel
+from dpa_core.store.files import FileStore
+from dpa_core.store.ledger import Head, Ledger, Result
+from dpa_core.store.runs import Outcome, Plan
+from dpa_core.training.scorecard import Rival, Scorecard
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    recipe: Recipe[Any]
+    ledger: Ledger
+    files: FileStore
+    rival: Rival | None
+
+    def follow(self, run_id: int, plan: Plan, head: Head) -> Outcome:
+        """Makes the plan's steps after `head`: its parent, or as far as an earlier try of this run came."""
+        resumed = head != plan.parent
+        steps = [step for step in plan.steps if not resumed or step.marks.end > head.position.marks.end]
+        expected = head.step_id if resumed else plan.expected
+        stretches = list(cut_stretches(head.position, steps, self.recipe.long_gap))
+        state = self._restore(head) if any(stretch.lesson for stretch in stretches) else None
+        scorecard = Scorecard(self.rival)
+        for group in _between_checkpoints(stretches):
+            made: list[tuple[Step, Result]] = []
+            before = head
+            for stretch in group:
+                results = self._learn(stretch, state, head, scorecard)
+                made += zip(stretch.steps, results, strict=True)
+                head = replace(
+                    head,
+                    position=stretch.after,
+                    events=head.events + sum(result.metrics.events for result in results),
+                    positives=head.positives + sum(result.metrics.positives for result in results),
+                )
+            if state and head.events and any(stretch.lesson for stretch in group):
+                head = replace(head, checkpoint=self._save(state, head))
+            head = self.ledger.commit(run_id, expected, before.step_id, made, head)
+            expected = head.step_id
+            logger.info(
+                "%s: trained until %s, %s events in all",
+                self.recipe.name,
+                iso(head.position.marks.end),
+                f"{head.events:,}",
+            )
+        notes = state.notes if state else {}
+        total = scorecard.total
+        return Outcome(
+            head, plan.batch, plan.parent, plan.rebuild, total.metrics().auc, tuple(total.bands()), notes
+        )
+
+    def _restore(self, head: Head) -> Checkpoint:
+        if head.checkpoint:
+            return Checkpoint.load(self.files, head.checkpoint, self.recipe.settings.offset)
+        return Checkpoint(OffsetModel(self.recipe.features, self.recipe.settings.offset))
+
+    def _learn(
+        self, stretch: Stretch, state: Checkpoint | None, head: Head, scorecard: Scorecard
+    ) -> list[Result]:
+        if not (state and stretch.lesson):
+            return [Result()] * len(stretch.steps)
+        temper = stretch.one_class and head.positives > 0
+        sheet = scorecard.open(stretch, head.generation, one_class=temper)
+        for examples in self.recipe.examples(stretch, state):
+            if temper:
+                scores = _teach_one_class(state.model, examples, stretch, head.positives)
+            else:
+                scores = examples.features.teach(state.model, examples.labels, examples.weights, stretch.day)
+            sheet.add(examples, scores)
+        return sheet.close()
+
+    def _save(self, state: Checkpoint, head: Head) -> str:
+        end = head.position.marks.end
+        if not state.model.is_finite():
+            raise DpaError(
+                f"The {self.recipe.name} model diverged before {iso(end)}, and that state was not kept. "
+                f"Lower models.{self.recipe.name}.offset.step_size and run again."
+            )
+        folder = f"checkpoints/{self.recipe.name}/{to_datetime(end):%Y%m%dT%H%M}-{uuid4().hex[:12]}"
+        state.save(self.files, folder)
+        return folder
+
+
+def _teach_one_class(
+    model: OffsetModel, examples: Examples, stretch: Stretch, learned_positives: int
+) -> Floats:
+    """Learns positives that come with no negatives, as when a log ends and its conversions trail on.
+
+    Nothing would push back against them, and every score would run towards 1. But k more positives on top
+    of n only multiply the odds by 1 + k/n, so that is what they are trained towards.
+    """
+    scores = model.scorer().score(examples.features.take(np.arange(len(examples.labels))))
+    odds = scores / (1 - scores) * (1 + stretch.lesson.positives / learned_positives)
+    examples.features.teach(
+        model, (odds / (1 + odds)).astype(np.float32), examples.weights.clip(0), stretch.day
+    )
+    return scores.astype(np.float32)
+
+
+def _between_checkpoints(stretches: Sequence[Stretch]) -> Iterator[Sequence[Stretch]]:
+    """A checkpoint follows each day of data, and precedes the newest traffic."""
+    busy = [index for index, stretch in enumerate(stretches) if stretch.lesson.trials]
+    cuts = {index for index in range(1, len(stretches)) if stretches[index].day != stretches[index - 1].day}
+    for start, end in pairwise(sorted({0, *cuts, *busy[-1:], len(stretches)})):
+        yield stretches[start:end]

@@ -1,0 +1,126 @@
+"""The third step: bring MLflow up to date with the ledger, and register the snapshot."""
+
+import hashlib
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from dpa_core.clock import iso
+from dpa_core.models.checkpoint import Checkpoint
+from dpa_core.models.recipe import Recipe
+from dpa_core.store.ledger import Entry, Head
+from dpa_core.store.runs import Outcome, Run
+from dpa_core.store.versions import Version
+from dpa_core.workspace import Workspace
+from dpa_tasks.registry.tracking import DATA_DOCS, Tracking
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Report:
+    mlflow_url: str | None = None
+    data_docs_url: str | None = None
+    version: int | None = None
+    held: tuple[str, ...] = ()
+    """A message for each window that was held."""
+
+
+def evaluate(workspace: Workspace, run_id: int) -> Report:
+    """Also logs the steps of earlier runs that died, or that found MLflow down."""
+    model = workspace.runs.get(run_id).model
+    with workspace.database.lock(f"registry-{model}"):
+        run = workspace.runs.get(run_id)
+        outcome, ledger, versions = run.outcome, workspace.ledger(model), workspace.versions(model)
+        assert outcome is not None, "evaluate follows train"
+        if (head := outcome.head) is None:
+            return Report()
+        recipe = workspace.recipe(model, outcome.batch, run.settings)
+        entries = ledger.to_log(run.id, head)
+        sources = [
+            workspace.runs.get(source) for source in sorted({run.id, *(entry.run_id for entry in entries)})
+        ]
+        held = tuple(message for source in sources for message in source.validation.held)
+        key = _snapshot_key(workspace, recipe, head)
+        newest = versions.newest()
+        is_new = head.checkpoint is not None and not (
+            newest and (newest.key == key or newest.head.step_id > head.step_id)
+        )
+        if not (entries or is_new or held or run.mlflow_run):
+            return Report()
+
+        tracking = Tracking.connect(workspace)
+        mlflow_run = _log_run(tracking, run, outcome, head, recipe, entries)
+        data_docs = _log_data_docs(tracking, mlflow_run, sources)
+        if is_new:
+            newest = Version(
+                _register(tracking, mlflow_run, run, outcome, head, recipe, key), run.id, key, head
+            )
+            versions.add(newest)
+            logger.info("%s: registered version %d", model, newest.number)
+        tracking.client.set_terminated(mlflow_run)
+        ledger.mark_logged(run.id, head)
+        url = tracking.run_url(model, mlflow_run)
+        version = newest.number if newest and newest.run_id == run.id else None
+        return Report(url, f"{url}/artifacts/{DATA_DOCS}" if data_docs else None, version, held)
+
+
+def _snapshot_key(workspace: Workspace, recipe: Recipe[Any], head: Head) -> str:
+    """A changed target CPA or snapshot size is published without waiting for new events."""
+    shaping = recipe.settings.model_dump_json(exclude={"offset", "validation", "tune"})
+    wishes = repr(recipe.wishes(workspace.settings.advertisers))
+    return hashlib.sha256(f"{head.checkpoint}{shaping}{wishes}".encode()).hexdigest()[:16]
+
+
+def _log_run(
+    tracking: Tracking, run: Run, outcome: Outcome, head: Head, recipe: Recipe[Any], entries: list[Entry]
+) -> str:
+    from dpa_tasks.registry import run_log
+
+    if entries:
+        run_log.extend_series(tracking, run.model, entries)
+    mlflow_run = run.mlflow_run
+    if mlflow_run is None:
+        name = f"{run.model} until {iso(head.position.marks.end)}"
+        mlflow_run = str(
+            tracking.client.create_run(tracking.experiment(run.model), run_name=name).info.run_id
+        )
+        tracking.workspace.runs.link(run.id, mlflow_run)
+    run_log.log_settings(
+        tracking, mlflow_run, recipe, run_log.describe_lineage(run, outcome, head) | outcome.notes
+    )
+    if entries:
+        run_log.log_metrics(tracking, mlflow_run, entries, outcome)
+        run_log.log_plots(tracking, mlflow_run, recipe, tracking.workspace.ledger(run.model), outcome)
+    return mlflow_run
+
+
+def _log_data_docs(tracking: Tracking, mlflow_run: str, sources: list[Run]) -> bool:
+    """The page that the links open is the newest that shows a held window, or else the newest."""
+    pages = [
+        (bool(run.validation.held), run.id, run.validation.data_docs)
+        for run in sources
+        if run.validation.data_docs
+    ]
+    for rank, (_, source, page) in enumerate(sorted(pages, reverse=True)):
+        name = DATA_DOCS.replace(".html", f"_{source}.html") if rank else DATA_DOCS
+        tracking.client.log_text(mlflow_run, tracking.workspace.files.path(page).read_text("utf-8"), name)
+    if pages:
+        link = f"{tracking.run_url(sources[0].model, mlflow_run)}/artifacts/{DATA_DOCS}"
+        held = [f"- {message}" for run in sources for message in run.validation.held[:10]]
+        tracking.client.set_tag(
+            mlflow_run, "mlflow.note.content", "\n".join([f"[Data Docs]({link})\n", *held[:10]])
+        )
+    return bool(pages)
+
+
+def _register(
+    tracking: Tracking, mlflow_run: str, run: Run, outcome: Outcome, head: Head, recipe: Recipe[Any], key: str
+) -> int:
+    from dpa_tasks.registry import models, run_log
+
+    assert head.checkpoint is not None
+    state = Checkpoint.load(tracking.workspace.files, head.checkpoint, recipe.settings.offset)
+    snapshot = recipe.snapshot(state, head.position, tracking.workspace.settings.advertisers)
+    run_log.log_snapshot(tracking, mlflow_run, snapshot, head)
+    return models.register(tracking, mlflow_run, snapshot, key, run_log.describe_lineage(run, outcome, head))

@@ -1,0 +1,103 @@
+"""The last step: the newest version takes the `champion` alias if it passes the gate."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dpa_core.errors import DpaError
+from dpa_core.models.recipe import Recipe
+from dpa_core.models.snapshot import Snapshot
+from dpa_core.store.events import Selection
+from dpa_core.store.versions import Ruling, Version
+from dpa_core.training.judgement import find_fault, is_behind
+from dpa_core.workspace import Workspace
+from dpa_tasks.pipeline.training import restore
+from dpa_tasks.registry.tracking import CHAMPION, Tracking, registered_name
+
+logger = logging.getLogger(__name__)
+
+_PROBE_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Promotion:
+    moved: bool
+    version: int | None
+    """The champion, afterwards."""
+    message: str
+
+
+def promote(workspace: Workspace, model: str) -> Promotion:
+    """Raises `DpaError` when the gate refuses a version, once."""
+    versions = workspace.versions(model)
+    with workspace.database.lock(f"registry-{model}"):
+        challenger, champion = versions.newest(), versions.champion()
+        if challenger is None or challenger.gate is not None:
+            return Promotion(False, champion.number if champion else None, "No new version to promote")
+
+        tracking = Tracking.connect(workspace)
+        current = tracking.champion(model)
+        ruling, reason = _rule(tracking, model, challenger, current)
+        if ruling == "promoted":
+            move = versions.intend_move(current, challenger.number)
+            tracking.client.set_registered_model_alias(
+                registered_name(model), CHAMPION, str(challenger.number)
+            )
+            versions.finish_move(move)
+        _record(tracking, model, challenger, ruling, reason)
+
+    message = f"Version {challenger.number} of {registered_name(model)} was {ruling}: {reason}."
+    if ruling == "refused":
+        raise DpaError(
+            f"{message} " + (f"Version {current} stays champion." if current else "There is no champion.")
+        )
+    logger.info(message)
+    return Promotion(ruling == "promoted", challenger.number if ruling == "promoted" else current, message)
+
+
+def _rule(tracking: Tracking, model: str, challenger: Version, current: int | None) -> tuple[Ruling, str]:
+    workspace = tracking.workspace
+    champion = workspace.versions(model).get(current) if current else None
+    if champion and (behind := is_behind(challenger.head, champion.head)):
+        return "passed over", behind
+    recipe, state = restore(workspace, model, challenger)
+    in_memory = Snapshot(model, state.model.scorer(), pl.DataFrame())
+    fault = _fails_to_load(tracking, challenger, in_memory, recipe) or find_fault(
+        workspace.ledger(model), challenger.head, champion.head if champion else None, recipe.settings.gate
+    )
+    return ("refused", fault) if fault else ("promoted", "it passed the gate")
+
+
+def _fails_to_load(
+    tracking: Tracking, challenger: Version, in_memory: Snapshot, recipe: Recipe[Any]
+) -> str | None:
+    from dpa_tasks.registry.models import load_version
+
+    recent = Selection(recipe.batch, challenger.head.position.newest_window)
+    columns = list(dict.fromkeys(["product_id", *in_memory.columns]))
+    chunk = next(recipe.store.scan(recipe.kinds[0], columns, recent, ordered=False), pl.DataFrame())
+    blank = pl.DataFrame({name: [None] for name in columns}, dict.fromkeys(columns, pl.String))
+    probe = pl.concat([blank, chunk.head(_PROBE_ROWS)], how="diagonal").select(columns)
+    expected = in_memory.score(probe)
+    try:
+        scores = load_version(tracking, recipe.name, challenger.number).predict(probe.to_pandas())
+    except (DpaError, FileNotFoundError, ValueError, pl.exceptions.ComputeError) as error:
+        return f"it does not load back from the registry ({error})"
+    if not np.isfinite(expected).all():
+        return "some of its scores are not finite"
+    if not np.array_equal(scores, expected):
+        return "loaded back from the registry, it gives other scores than in memory"
+    return None
+
+
+def _record(tracking: Tracking, model: str, version: Version, ruling: Ruling, reason: str) -> None:
+    """MLflow first: until the ledger has the ruling, a retry does all of it again."""
+    tracking.client.set_model_version_tag(
+        registered_name(model), str(version.number), "gate", f"{ruling}: {reason}"
+    )
+    if mlflow_run := tracking.workspace.runs.get(version.run_id).mlflow_run:
+        tracking.client.set_tag(mlflow_run, "gate", f"{ruling}: {reason}")
+    tracking.workspace.versions(model).rule(version.number, ruling, reason)

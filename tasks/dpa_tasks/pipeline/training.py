@@ -1,0 +1,54 @@
+"""The second step: make the plan's steps, or plan again if the chain has moved on."""
+
+import logging
+from typing import Any
+
+from dpa_core.models.checkpoint import Checkpoint
+from dpa_core.models.recipe import Recipe
+from dpa_core.store.ledger import HeadMoved
+from dpa_core.store.runs import Outcome, Plan, Run
+from dpa_core.store.versions import Version
+from dpa_core.training.scorecard import Rival
+from dpa_core.training.trainer import Trainer
+from dpa_core.workspace import Workspace
+from dpa_tasks.pipeline.planning import plan_run
+
+logger = logging.getLogger(__name__)
+
+
+def train(workspace: Workspace, run_id: int) -> int:
+    """Returns the id of the run that was carried out, which is a new one if it had to plan again."""
+    run = workspace.runs.get(run_id)
+    with workspace.database.lock(f"train-{run.model}"):  # saves duplicate work; the commit is what is safe
+        while (run := workspace.runs.get(run_id)).plan is not None:
+            try:
+                workspace.runs.finish(run.id, _carry_out(workspace, run, run.plan))
+            except HeadMoved:
+                logger.info("%s: another run has moved the chain on, so planning again", run.model)
+                run_id = plan_run(workspace, run.model, run.request)
+    return run_id
+
+
+def restore(workspace: Workspace, model: str, version: Version) -> tuple[Recipe[Any], Checkpoint]:
+    """The recipe and the state that a version was made from."""
+    run = workspace.runs.get(version.run_id)
+    assert run.outcome is not None and version.head.checkpoint is not None
+    recipe = workspace.recipe(model, run.outcome.batch, run.settings)
+    return recipe, Checkpoint.load(workspace.files, version.head.checkpoint, recipe.settings.offset)
+
+
+def _carry_out(workspace: Workspace, run: Run, plan: Plan) -> Outcome:
+    ledger = workspace.ledger(run.model)
+    head = ledger.head()
+    resuming = head is not None and ledger.made_by(head) == run.id
+    if not resuming and (head.step_id if head else 0) != plan.expected:
+        raise HeadMoved
+    start = head if resuming else plan.parent
+    if start is None or not plan.steps:
+        return Outcome(head, plan.batch)
+    champion = workspace.versions(run.model).champion()
+    rival = None
+    if champion and run.validation.windows:
+        rival = Rival(restore(workspace, run.model, champion)[1].model.scorer(), champion.head)
+    recipe = workspace.recipe(run.model, plan.batch, run.settings)
+    return Trainer(recipe, ledger, workspace.files, rival).follow(run.id, plan, start)

@@ -1,0 +1,1 @@
+"""MLflow: runs, registered snapshots and the `champion` alias."""

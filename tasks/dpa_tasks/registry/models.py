@@ -1,0 +1,86 @@
+"""Snapshots into the registry, and out of it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version as installed_version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow
+from mlflow.models import ModelSignature
+from mlflow.pyfunc import PyFuncModel
+from mlflow.types.schema import AnyType, ColSpec, Schema
+
+from dpa_core.errors import DpaError
+from dpa_core.models.snapshot import PRODUCT, Snapshot
+from dpa_tasks.registry.tracking import Tracking, registered_name
+
+_DESCRIPTIONS = {
+    "click": "pCTR: the chance that a user clicks a product's ad.",
+    "conversion": "pCONV: the chance that a click converts, with the top products and their target CPAs.",
+    "lookalike": "How like a product's buyers a user is, with the trending products and their thresholds.",
+}
+
+
+def register(tracking: Tracking, run: str, snapshot: Snapshot, key: str, lineage: Mapping[str, str]) -> int:
+    """Returns the version that holds this snapshot, making it unless an interrupted try has."""
+    client, name = tracking.client, registered_name(snapshot.model)
+    if not client.search_registered_models(f"name = '{name}'"):
+        client.create_registered_model(name, description=_DESCRIPTIONS[snapshot.model])
+    for made in client.search_model_versions(
+        f"name = '{name}' and tags.snapshot = '{key}' and run_id = '{run}'"
+    ):
+        return int(made.version)
+
+    columns = dict.fromkeys([*PRODUCT, *snapshot.columns])
+    inputs = Schema([ColSpec(AnyType(), column, required=False) for column in columns])
+    with TemporaryDirectory() as folder, _fluent(tracking):
+        snapshot.save(Path(folder, "snapshot"))
+        mlflow.set_experiment(experiment_id=tracking.experiment(snapshot.model))
+        with mlflow.start_run(run):
+            logged = mlflow.pyfunc.log_model(
+                name=name,
+                python_model=str(Path(__file__).with_name("pyfunc.py")),
+                artifacts={"snapshot": str(Path(folder, "snapshot"))},
+                signature=ModelSignature(inputs, Schema([ColSpec("double", "score")])),
+                pip_requirements=[f"dpa-platform=={installed_version('dpa-platform')}"],
+            )
+        tags = {**lineage, "snapshot": key}
+        return int(
+            client.create_model_version(name, logged.model_uri, run, tags, model_id=logged.model_id).version
+        )
+
+
+def load_version(tracking: Tracking, model: str, version: int) -> PyFuncModel:
+    with _fluent(tracking):
+        return mlflow.pyfunc.load_model(f"models:/{registered_name(model)}/{version}", suppress_warnings=True)
+
+
+def load_champion(tracking: Tracking, model: str) -> Snapshot:
+    version = tracking.champion(model)
+    if version is None:
+        raise DpaError(f"The {model} model has no champion yet. Load events, then `dpa run {model}`.")
+    with TemporaryDirectory() as folder, _fluent(tracking):
+        uri = f"models:/{registered_name(model)}/{version}"
+        return Snapshot.load(
+            Path(mlflow.artifacts.download_artifacts(uri, dst_path=folder), "artifacts", "snapshot")
+        )
+
+
+@contextmanager
+def _fluent(tracking: Tracking) -> Iterator[None]:
+    """Points MLflow's module-level functions at the store, and leaves no trace in the environment."""
+    before = dict(os.environ)
+    mlflow.set_tracking_uri(tracking.uri)
+    mlflow.set_registry_uri(tracking.uri)
+    os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
+    try:
+        yield
+    finally:
+        mlflow.set_tracking_uri(None)  # type: ignore[arg-type]
+        mlflow.set_registry_uri(None)  # type: ignore[arg-type]
+        for name in {name for name in (*os.environ, *before) if name.startswith("MLFLOW_")}:
+            os.environ.pop(name, None)
+            if name in before:
+                os.environ[name] = before[name]

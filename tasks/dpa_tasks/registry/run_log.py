@@ -1,0 +1,122 @@
+"""What an MLflow run shows: settings, lineage, metrics over data time, plots and the snapshot."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+from mlflow.entities import Metric, Param, RunTag
+
+from dpa_core.clock import DAY, iso
+from dpa_core.evaluation.metrics import Metrics
+from dpa_core.models.recipe import Recipe
+from dpa_core.models.snapshot import Snapshot
+from dpa_core.store.ledger import Entry, Head, Ledger
+from dpa_core.store.runs import Outcome, Run
+from dpa_tasks.registry.plots import calibration_plot, progress_plot, threshold_plot
+from dpa_tasks.registry.tracking import Tracking
+
+_TABLE_ROWS = 10_000
+_PLOTTED_WINDOWS = 672
+
+
+def describe_lineage(run: Run, outcome: Outcome, head: Head) -> dict[str, str]:
+    parent = outcome.parent or head
+    held = len(run.validation.held)
+    lineage = {
+        "generation": head.generation,
+        "window_start": iso(parent.position.marks.end),
+        "window_end": iso(head.position.marks.end),
+        "first_batch": min(parent.position.marks.batch + 1, head.position.marks.batch),
+        "last_batch": head.position.marks.batch,
+        "parent": parent.checkpoint or "none",
+        "checkpoint": head.checkpoint or "none",
+        "feature_fingerprint": head.fingerprint,
+        "validation": f"{held} of {run.validation.windows} windows held" if held else "passed",
+        "airflow_run": run.request.airflow_run or "none",
+        "rebuilt_because": outcome.rebuild,
+    }
+    return {name: str(value) for name, value in lineage.items() if value is not None}
+
+
+def log_settings(tracking: Tracking, run: str, recipe: Recipe[Any], tags: Mapping[str, object]) -> None:
+    features = {f"{side}_features": names for side, names in vars(recipe.features).items()}
+    settings = (
+        recipe.settings.model_dump() | features | {"features_not_in_the_data": tuple(recipe.unsupplied)}
+    )
+    params = [Param(name, value) for name, value in _flatten(settings)]
+    tracking.client.log_batch(
+        run, params=params, tags=[RunTag(name, str(value)) for name, value in tags.items()]
+    )
+
+
+def log_metrics(tracking: Tracking, run: str, entries: Sequence[Entry], outcome: Outcome) -> None:
+    """`run_...` figures cover the whole run. The others have a point per window, stamped with data time."""
+    steps = [entry.result.metrics for entry in entries]
+    sums = [
+        sum(getattr(step, name) for step in steps) for name in ("events", "positives", "loss", "predicted")
+    ]
+    whole = Metrics(sums[0], sums[1], sums[2], sums[3], outcome.auc)
+    totals = [
+        Metric(f"run_{name}", value, entries[-1].marks.end // 1000, 0) for name, value in _figures(whole)
+    ]
+    tracking.client.log_batch(run, [*_series(entries), *totals])
+    if whole.auc is None:
+        tracking.client.set_tag(run, "auc", "undefined: the run did not have both classes")
+
+
+def extend_series(tracking: Tracking, model: str, entries: Sequence[Entry]) -> None:
+    """A scheduled run has one point per metric, so one more run collects them all."""
+    client, experiment = tracking.client, tracking.experiment(model)
+    found = client.search_runs([experiment], "tags.series = 'all windows'", max_results=1)
+    if found:
+        run = found[0].info.run_id
+    else:
+        run = client.create_run(
+            experiment, tags={"series": "all windows"}, run_name=f"{model}: all windows"
+        ).info.run_id
+        client.set_terminated(run)
+    client.log_batch(run, list(_series(entries)))
+
+
+def log_plots(tracking: Tracking, run: str, recipe: Recipe[Any], ledger: Ledger, outcome: Outcome) -> None:
+    assert outcome.head is not None
+    since = (outcome.head.position.newest_window or 0) - min(_PLOTTED_WINDOWS * recipe.width, 90 * DAY)
+    entries = [entry for entry in ledger.lineage(outcome.head, since) if entry.result.metrics.events > 0]
+    if entries:
+        tracking.client.log_figure(run, progress_plot(recipe.name, entries), "plots/progress.png")
+    if outcome.bands:
+        tracking.client.log_figure(run, calibration_plot(recipe.name, outcome.bands), "plots/calibration.png")
+
+
+def log_snapshot(tracking: Tracking, run: str, snapshot: Snapshot, head: Head) -> None:
+    table = snapshot.table().head(_TABLE_ROWS).cast({pl.Decimal: pl.Float64})
+    # log_table appends to what an interrupted try has left; this is the same format, written whole.
+    tracking.client.log_dict(run, {"columns": table.columns, "data": table.rows()}, "snapshot.json")
+    tracking.client.set_tag(run, "mlflow.loggedArtifacts", '[{"path": "snapshot.json", "type": "table"}]')
+    tracking.client.log_metric(
+        run, "snapshot_products", snapshot.products.height, head.position.marks.end // 1000
+    )
+    if snapshot.curves is not None and snapshot.products.height:
+        tracking.client.log_figure(
+            run, threshold_plot(snapshot.products, snapshot.curves), "plots/thresholds.png"
+        )
+
+
+def _series(entries: Sequence[Entry]) -> Iterator[Metric]:
+    for entry in entries:
+        for name, value in _figures(entry.result.metrics):
+            yield Metric(name, value, entry.marks.end // 1000, entry.id)
+
+
+def _figures(metrics: Metrics) -> Iterator[tuple[str, float]]:
+    for name in ("log_loss", "base_rate_log_loss", "auc", "calibration", "events", "positives"):
+        if (value := getattr(metrics, name)) is not None:
+            yield name, value
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, ", ".join(value) or "none" if isinstance(value, tuple) else str(value)

@@ -1,0 +1,79 @@
+"""Which MLflow store a workspace uses, and links into its UI."""
+
+import logging
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from dpa_core.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+CHAMPION = "champion"
+DATA_DOCS = "validation/data_docs.html"
+_DEFAULT_URL = "http://127.0.0.1:5000"
+
+
+def registered_name(model: str) -> str:
+    return f"dpa-{model}"
+
+
+def has_store(workspace: Workspace) -> bool:
+    return bool(os.environ.get("MLFLOW_TRACKING_URI")) or (workspace.home / "mlflow.db").exists()
+
+
+def initialise_store(workspace: Workspace) -> str:
+    """Returns the store's URI. Processes that create a SQLite store at once ruin it, hence the lock."""
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or _embedded_uri(workspace)
+    if uri.startswith("sqlite:"):
+        with workspace.database.lock("mlflow"):
+            MlflowClient(uri, uri).search_registered_models(max_results=1)
+    return uri
+
+
+def _embedded_uri(workspace: Workspace) -> str:
+    return f"sqlite:///{workspace.home / 'mlflow.db'}"
+
+
+@dataclass(frozen=True)
+class Tracking:
+    workspace: Workspace
+    uri: str
+    client: "MlflowClient"
+
+    @classmethod
+    def connect(cls, workspace: Workspace) -> "Tracking":
+        from mlflow import MlflowClient
+
+        uri = initialise_store(workspace)
+        return cls(workspace, uri, MlflowClient(uri, uri))
+
+    def experiment(self, model: str) -> str:
+        name = registered_name(model)
+        if found := self.client.get_experiment_by_name(name):
+            return str(found.experiment_id)
+        # Left alone, a store with no server puts artifacts under the working directory.
+        location = (
+            None if self.uri.startswith("http") else (self.workspace.home / "mlartifacts" / name).as_uri()
+        )
+        return str(
+            self.client.create_experiment(
+                name, location, {"mlflow.experimentKind": "custom_model_development"}
+            )
+        )
+
+    def champion(self, model: str) -> int | None:
+        for registered in self.client.search_registered_models(f"name = '{registered_name(model)}'"):
+            version = self.client.get_registered_model(registered.name).aliases.get(CHAMPION)
+            return int(version) if version else None
+        return None
+
+    def run_url(self, model: str, run: str) -> str:
+        base = self.workspace.settings.mlflow_url or (
+            self.uri if self.uri.startswith("http") else _DEFAULT_URL
+        )
+        return f"{base.rstrip('/')}/#/experiments/{self.experiment(model)}/runs/{run}"

@@ -1,0 +1,101 @@
+"""Where each model stands."""
+
+from dataclasses import dataclass, field, replace
+
+from dpa_core import clock
+from dpa_core.store.events import Selection
+from dpa_core.store.links import count_unjoined
+from dpa_core.workspace import RECIPES, Workspace
+from dpa_tasks.registry.tracking import Tracking, has_store
+
+_STALE_WINDOWS = 4
+
+
+@dataclass(frozen=True)
+class HeldWindow:
+    start: str
+    end: str
+    reasons: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    trained_until: str | None = None
+    data_until: str | None = None
+    """The end of the newest window that had events to learn."""
+    stale: bool = False
+    events: int = 0
+    positives: int = 0
+    champion: int | None = None
+    generation: int | None = None
+    held: list[HeldWindow] = field(default_factory=list)
+    pending: int = 0
+    """Clicks that wait for their impression, or conversions for their click."""
+    features: list[str] = field(default_factory=list)
+    unsupplied_features: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_status(workspace: Workspace) -> dict[str, ModelStatus]:
+    tracking = Tracking.connect(workspace) if has_store(workspace) else None
+    return {
+        model: _model_status(workspace, model, tracking.champion(model) if tracking else None)
+        for model in RECIPES
+    }
+
+
+def _model_status(workspace: Workspace, model: str, champion: int | None) -> ModelStatus:
+    ledger, recipe = workspace.ledger(model), workspace.recipe(model)
+    pointing = {"click": "clicks", "conversion": "conversions"}.get(model)
+    status = ModelStatus(
+        champion=champion,
+        pending=count_unjoined(workspace.events, pointing) if pointing else 0,
+        features=recipe.feature_names,
+        unsupplied_features=recipe.unsupplied,
+        notes=_notes(workspace, model),
+    )
+    if (head := ledger.head()) is None:
+        return status
+    position = head.position
+    data_until = None if position.newest_window is None else position.newest_window + recipe.width
+    verdicts = ledger.verdicts(head, min(position.held)) if position.held else []
+    return replace(
+        status,
+        trained_until=clock.iso(position.marks.end),
+        data_until=None if data_until is None else clock.iso(data_until),
+        stale=clock.now() - (data_until or 0) > _STALE_WINDOWS * recipe.width,
+        events=head.events,
+        positives=head.positives,
+        generation=head.generation,
+        held=[
+            HeldWindow(clock.iso(verdict.window), clock.iso(verdict.window + recipe.width), verdict.faults)
+            for verdict in verdicts
+            if verdict.window in position.held
+        ],
+    )
+
+
+def _notes(workspace: Workspace, model: str) -> list[str]:
+    notes = []
+    store, version = workspace.events, workspace.versions(model).newest()
+    if version and version.gate in ("refused", "passed over"):
+        notes.append(f"Version {version.number} was {version.gate}: {version.reason}.")
+    outcome = workspace.runs.get(version.run_id).outcome if version else None
+    if outcome and outcome.notes.get("negatives_from") == "pixel":
+        notes.append(
+            "No recent impressions have its user features, so negatives are sampled from all pixel users."
+        )
+    if outcome and (dropped := outcome.notes.get("dropped_unknown_age_or_gender")):
+        notes.append(f"Its last run dropped {dropped:,} events of unknown age or gender.")
+    batch = store.newest_batch()
+    if (
+        model == "click"
+        and store.count("impressions", Selection(batch))
+        and store.count("clicks", Selection(batch))
+    ):
+        linked = "impression_id" in store.columns("clicks", batch) or "clicked" in store.columns(
+            "impressions", batch
+        )
+        if not linked:
+            notes.append("No click has an impression_id, so none labels an impression. Map that column.")
+    return notes
