@@ -30,7 +30,8 @@ def validate(model: str) -> int:
     from dpa_tasks import pipeline
 
     context = get_current_context()
-    until = context.get("data_interval_end") or datetime.now(UTC)  # a manual run may have no interval
+    end = context.get("data_interval_end") or datetime.now(UTC)  # a manual run may have no interval
+    until = datetime.fromtimestamp(end.timestamp(), UTC)  # Airflow's pendulum times fail at some arithmetic
     return pipeline.validate(_workspace(), model, until, airflow_run=context["run_id"])
 
 

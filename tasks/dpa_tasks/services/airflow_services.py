@@ -3,14 +3,15 @@
 Its parts start one by one because `airflow standalone` opens two log servers on every interface.
 """
 
-import base64
 import json
 import secrets
+from base64 import urlsafe_b64encode
 from collections.abc import Mapping
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
+from dpa_tasks.services import preload
 from dpa_tasks.services.addresses import Address
 from dpa_tasks.services.supervisor import Service, python_module
 
@@ -37,9 +38,9 @@ class EmbeddedAirflow:
         folder.mkdir(mode=0o700, exist_ok=True)
         # Left to itself Airflow fills this with absolute paths, and the workspace could not be moved.
         (folder / "airflow.cfg").touch(mode=0o600)
-        keys = _kept(folder / "secrets.json", "fernet_key", "jwt_secret", "secret_key", length=32)
+        keys = _kept(folder / "secrets.json", {"fernet_key": 32, "jwt_secret": 64, "secret_key": 32})
         passwords = folder / "passwords.json"
-        self.password = _kept(passwords, USER, length=15)[USER]
+        self.password = _kept(passwords, {USER: 15})[USER]
         self._address = address
         # These come last, so that variables meant for another Airflow never lead us into its database.
         self._environment = {
@@ -65,28 +66,31 @@ class EmbeddedAirflow:
         return Service("airflow-migration", python_module("airflow", "db", "migrate"), self._environment)
 
     def services(self) -> list[Service]:
-        commands = {
-            "api-server": (python_module("airflow", "api-server"), "metadatabase"),
-            "dag-processor": (python_module("airflow", "dag-processor"), "dag_processor"),
-            "scheduler": (
-                python_module("dpa_tasks.services.preload", "airflow", "scheduler", "--skip-serve-logs"),
-                "scheduler",
-            ),
-        }
         return [
-            Service(f"airflow-{name}", command, self._environment, partial(self._is_healthy, part))
-            for name, (command, part) in commands.items()
+            self._service("api-server", "metadatabase"),
+            self._service("dag-processor", "dag_processor"),
+            self._service("scheduler", "scheduler", "--skip-serve-logs", preloaded=True),
+            self._service("triggerer", "triggerer", "--skip-serve-logs"),
         ]
 
-    def _is_healthy(self, part: str) -> bool:
+    def _service(self, command: str, health_key: str, *options: str, preloaded: bool = False) -> Service:
+        launcher = [preload.__name__] if preloaded else []
+        return Service(
+            f"airflow-{command}",
+            python_module(*launcher, "airflow", command, *options),
+            self._environment,
+            is_ready=partial(self._is_healthy, health_key),
+        )
+
+    def _is_healthy(self, key: str) -> bool:
         page = self._address.fetch("/api/v2/monitor/health")
-        return page is not None and json.loads(page)[part]["status"] == "healthy"
+        return page is not None and json.loads(page)[key]["status"] == "healthy"
 
 
-def _kept(path: Path, *names: str, length: int) -> dict[str, str]:
-    """Secrets of `length` random bytes, made at first use and readable by their owner alone."""
+def _kept(path: Path, sizes: Mapping[str, int]) -> dict[str, str]:
+    """Secrets of so many random bytes, made at first use and readable by their owner alone."""
     path.touch(mode=0o600)
     if not path.stat().st_size:
-        made = {name: base64.urlsafe_b64encode(secrets.token_bytes(length)).decode() for name in names}
+        made = {name: urlsafe_b64encode(secrets.token_bytes(size)).decode() for name, size in sizes.items()}
         path.write_text(json.dumps(made, indent=2) + "\n")
     return dict(json.loads(path.read_text()))

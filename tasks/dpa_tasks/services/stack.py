@@ -54,7 +54,7 @@ class Stack:
     def _environment(self) -> dict[str, str]:
         """What every server inherits."""
         environment = {**os.environ, "DPA_HOME": str(self.workspace.home)}
-        if self.mlflow and "mlflow_url" not in self.workspace.settings.model_fields_set:
+        if self.mlflow and not self.workspace.settings.mlflow_url:
             environment["DPA_MLFLOW_URL"] = self.mlflow.url
         # Tasks report to Airflow over HTTP, which a proxy could not bring back to this machine.
         unproxied = environment.get("no_proxy") or environment.get("NO_PROXY")
@@ -89,9 +89,8 @@ def _mlflow_server(workspace: Workspace, address: Address, environment: dict[str
         *("--backend-store-uri", initialise_store(workspace)),
         *("--default-artifact-root", (workspace.home / "mlartifacts").as_uri(), "--no-serve-artifacts"),
     )
-    return Service(
-        "mlflow",
-        command,
-        {**environment, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},  # job workers that dpa never uses
-        is_ready=lambda: address.fetch("/health") is not None,
-    )
+    defaults = {
+        "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": address.url,  # off loopback, MLflow would refuse its own pages
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # job workers that dpa never uses
+    }
+    return Service("mlflow", command, defaults | environment, lambda: address.fetch("/health") is not None)

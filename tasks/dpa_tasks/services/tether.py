@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import psutil
 
-_GRACE_SECONDS = 10
+_GRACE_SECONDS = 5
 
 
 def end_session(leader: int) -> None:
