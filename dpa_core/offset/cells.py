@@ -34,7 +34,9 @@ class Cells(NamedTuple):
 
 def split(column: pl.Series, multi_value: bool) -> tuple[Ints, Spans]:
     """Where each cell's values start, and their text. A cell with no value holds the missing one."""
-    array = column.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    if column.has_nulls():
+        column = column.fill_null("")
+    array = column.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
     _, offset_buffer, text_buffer = array.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64)[array.offset :][: len(column) + 1].copy()
     text = np.concatenate([np.frombuffer(text_buffer, np.uint8), np.zeros(WORD, np.uint8)])

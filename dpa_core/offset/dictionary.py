@@ -1,6 +1,6 @@
 """Gives each distinct value its entry: a hash table over Arrow's bytes that compares whole keys."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dpa_core.offset.cells import WORD, Spans
 from dpa_core.offset.kernel import Ints
-from dpa_core.offset.lanes import load_word
+from dpa_core.offset.lanes import load_word, prefetch
 
 NONE = -1
 """No entry, no row or no scope."""
@@ -33,6 +33,14 @@ Entries = NDArray[Any]
 
 _NEVER = np.iinfo(np.int32).min
 _SLOTS_PER_ENTRY = 4
+_LOOK_AHEAD = 8
+
+
+class _Table(NamedTuple):
+    slots: Ints
+    """Open addressing: an entry's number is in the first free slot at or after its hash."""
+    entries: Entries
+    text: NDArray[np.uint8]
 
 
 class Dictionary:
@@ -59,12 +67,12 @@ class Dictionary:
 
     def look_up(self, feature: int, scopes: Ints, spans: Spans, add: bool) -> Ints:
         """Each value's entry. A new value is added, or else gives NONE. `scopes` is one a value, or empty."""
-        found = np.empty(len(spans.begins), np.int32)
+        hashes = _hashes(feature, scopes, spans)
+        found = np.empty(len(hashes), np.int32)
         done = 0
         while True:
-            done, self._size = _look_up(
-                self._slots, self._entries, self._text, self._size, feature, scopes, spans, add, found, done
-            )
+            table = _Table(self._slots, self._entries, self._text)
+            done, self._size = _look_up(table, self._size, feature, scopes, spans, hashes, add, found, done)
             if done == len(found):
                 return found
             self._reserve(int(spans.ends[done] - spans.begins[done]))
@@ -96,24 +104,38 @@ class Dictionary:
 
 
 @njit(cache=True, nogil=True)
+def _hashes(feature: int, scopes: Ints, spans: Spans) -> NDArray[np.int64]:
+    text, begins, ends = spans
+    hashes = np.empty(len(begins), np.int64)
+    for value, begin in enumerate(begins):
+        scope = scopes[value] if len(scopes) else NONE
+        hashes[value] = _hash(feature, scope, text, begin, ends[value] - begin)
+    return hashes
+
+
+@njit(cache=True, nogil=True)
 def _look_up(
-    slots: Ints,
-    entries: Entries,
-    text: NDArray[np.uint8],
+    table: _Table,
     size: int,
     feature: int,
     scopes: Ints,
     spans: Spans,
+    hashes: NDArray[np.int64],
     add: bool,
     found: Ints,
     first: int,
 ) -> tuple[int, int]:
     """Stops early when there is no room for a new value. Returns the values done and the new size."""
+    slots, entries, text = table
     source, begins, ends = spans
+    mask = len(slots) - 1
     for value in range(first, len(found)):
+        if value + 2 * _LOOK_AHEAD < len(found):
+            prefetch(slots, hashes[value + 2 * _LOOK_AHEAD] & mask)
+            prefetch(entries, slots[hashes[value + _LOOK_AHEAD] & mask])
         begin, length = begins[value], ends[value] - begins[value]
         scope = scopes[value] if len(scopes) else NONE
-        slot = _hash(feature, scope, source, begin, length) & (len(slots) - 1)
+        slot = hashes[value] & mask
         while slots[slot] != NONE:
             entry = entries[slots[slot]]
             same_kind = (
@@ -121,7 +143,7 @@ def _look_up(
             )
             if same_kind and _equal(text, entry.begin, source, begin, length):
                 break
-            slot = (slot + 1) & (len(slots) - 1)
+            slot = (slot + 1) & mask
         if add and slots[slot] == NONE:
             used = entries[size - 1].end if size else 0
             if size == len(entries) or used + length + WORD > len(text):

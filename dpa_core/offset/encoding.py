@@ -71,7 +71,7 @@ class Encoding:
     def from_users(self, users: pl.DataFrame) -> list[bool]:
         """Which features of a pair come from its user. A similarity feature does if it is there."""
         return [
-            feature.side is Side.USER or (feature.side is Side.SIMILARITY and feature.column in users)
+            feature.side is Side.USER or (feature.side is Side.SIMILARITY and feature.name in users)
             for feature in self.features
         ]
 
@@ -82,7 +82,7 @@ def blocks(height: int) -> Iterator[slice]:
 
 
 def _read(frame: pl.DataFrame, name: str | None) -> pl.Series:
-    column = None if name is None else frame.get_column(name, default=None)
+    column: pl.Series | None = None if name is None else frame.get_column(name, default=None)
     if column is None:
         return pl.Series([""]).new_from_index(0, frame.height)
     if column.dtype == pl.String:

@@ -27,7 +27,8 @@ LOGIT_LIMIT = 16.0
 PRIOR_EVENTS = 4.0
 """How many events the prior is worth."""
 
-_LOOK_AHEAD = 2
+_LOOK_AHEAD = 8
+"""While a value is stepped, the row of the feature's value this much later is fetched from memory."""
 
 
 class Tables(NamedTuple):
@@ -90,7 +91,6 @@ def train(
     scores = np.empty(len(labels), np.float32)
     graduated = 0
     for event in range(len(labels)):
-        _prefetch_products(layout, tables.product, events, min(event + _LOOK_AHEAD, len(labels) - 1))
         probability = _sigmoid(base_logit(outcomes, prior) + _forward(layout, tables, events, event, vectors))
         scores[event] = probability
 
@@ -117,11 +117,10 @@ def base_logit(outcomes: Doubles, prior: float) -> float:
 
 @njit(inline="always")
 def _new_vectors(layout: Layout, tables: Tables) -> _Vectors:
-    # One spare set of lanes, because the solo entries are copied in whole lanes.
     return _Vectors(
-        np.zeros(layout.user_features * tables.user.shape[2] + LANES, np.float32),
-        np.zeros(tables.product.shape[2] + LANES, np.float32),
-        np.zeros(tables.product.shape[2] + LANES, np.float32),
+        np.zeros(layout.user_features * tables.user.shape[2], np.float32),
+        np.zeros(tables.product.shape[2], np.float32),
+        np.zeros(tables.product.shape[2], np.float32),
     )
 
 
@@ -193,15 +192,15 @@ def _backward(
     for feature in range(first_similarity, len(events.starts)):
         first, last, share = _cell(events, feature, event)
         for value in range(first, last):
-            _step_scalar(tables.similarity, events.rows[value], steps, weight * error * share)
+            _step_scalar(tables.similarity, events.rows[value], steps, weight * error * float(share))
     _step_scalar(tables.similarity, BIAS_ROW, steps, weight * error)
 
 
 @njit(inline="always")
-def _cell(events: Events, feature: int, event: int) -> tuple[int, int, float]:
+def _cell(events: Events, feature: int, event: int) -> tuple[int, int, np.float32]:
     """Where a cell's n values are, and the share of each, 1/√n."""
     first, last = events.starts[feature, event], events.starts[feature, event + 1]
-    return first, last, 1 / np.sqrt(np.float32(last - first))
+    return first, last, np.float32(1) / np.sqrt(np.float32(last - first))
 
 
 @njit(inline="always")
@@ -237,7 +236,10 @@ def _step_cell(
     push, pull = splat(weight * error * share), splat(weight)
     for value in range(first, last):
         row = events.rows[value] * 2 * width
+        upcoming = events.rows[min(value + _LOOK_AHEAD, len(events.rows) - 1)] * 2 * width
         for at in range(0, width, LANES):
+            prefetch(table, upcoming + at)
+            prefetch(table, upcoming + width + at)
             entries = load(table, row + at)
             gradient = push * load(slopes, start + at) + pull * load(steps.l2, at) * entries
             squares = load(table, row + width + at) + gradient * gradient
@@ -250,16 +252,6 @@ def _step_cell(
 def _step_scalar(table: Floats, row: int, steps: Steps, gradient: float) -> None:
     table[row, 1, 0] += gradient * gradient
     table[row, 0, 0] -= steps.size[0] * gradient / np.sqrt(steps.damping[0] + table[row, 1, 0])
-
-
-@njit(inline="always")
-def _prefetch_products(layout: Layout, table: Floats, events: Events, event: int) -> None:
-    """Product rows are long and many, so they are the ones that miss the cache."""
-    length = 2 * table.shape[2]
-    for feature in range(layout.user_features, layout.user_features + layout.product_features):
-        row = events.rows[events.starts[feature, event]] * length
-        for at in range(0, length, LANES):
-            prefetch(table, row + at)
 
 
 @njit(inline="always")

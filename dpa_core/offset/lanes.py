@@ -22,6 +22,8 @@ _INT = ir.IntType(32)
 
 # numba's extension interface is untyped, and an intrinsic is called without its first parameter.
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+_PrimitiveModel: Any = models.PrimitiveModel
+_declare: Any = cgutils.get_or_insert_function
 
 
 class _LanesType(types.Type):
@@ -29,7 +31,7 @@ class _LanesType(types.Type):
 
 
 _lanes = _LanesType("Lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_LanesType)(lambda manager, kind: _PrimitiveModel(manager, kind, _VECTOR))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
@@ -39,7 +41,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: A
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    return builder.call(_declare(builder.module, kind, name), arguments)
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:

@@ -16,7 +16,7 @@ from dpa_core.offset.cells import Cells, stack, take
 from dpa_core.offset.dictionary import NONE, Entries
 from dpa_core.offset.encoding import ADVERTISER, PRODUCT, Encoding, blocks
 from dpa_core.offset.kernel import Batch, Doubles, Floats, Ints, Steps
-from dpa_core.offset.layout import Side, lay_out
+from dpa_core.offset.layout import Layout, Side, lay_out
 from dpa_core.offset.missing import fill_missing_rows
 from dpa_core.offset.parameters import Numbers, Parameters, feature_seeds
 from dpa_core.offset.scorer import Scorer
@@ -28,14 +28,24 @@ class OffsetModel:
 
     def __init__(self, features: FeatureSet, settings: OffsetSettings) -> None:
         self.features = features
-        self.settings = settings
+        self._settings = settings
         self._layout = lay_out(features, settings.pair_size, settings.solo_size)
         self._encoding = Encoding(features, settings.own_vector_after > 0)
         self._feature_seeds = feature_seeds(self._encoding, settings.seed)
-        self._steps = _steps(settings, max(self._layout.width(side) for side in Side))
         self._parameters = Parameters.empty(self._layout)
         self._outcomes = np.zeros(2)
         self._oldest_day = -math.inf  # no value was last seen before this
+        self._scorer: Scorer | None = None  # kept until the state changes
+
+    @property
+    def settings(self) -> OffsetSettings:
+        """May be replaced between calls, by settings of the same structure."""
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: OffsetSettings) -> None:
+        _require_structure(self._settings.structure(), settings)
+        self._settings, self._scorer = settings, None
 
     def learn(
         self, frame: pl.DataFrame, labels: ArrayLike, weights: ArrayLike | None = None, day: int = 0
@@ -60,7 +70,7 @@ class OffsetModel:
         labels: ArrayLike,
         day: int = 0,
     ) -> Floats:
-        """`learn`, where event i is row `user_index[i]` of `users` beside `product_index[i]` of `products`."""
+        """`learn`, where event i is `users[user_index[i]]` beside `products[product_index[i]]`."""
         user_index, product_index = np.asarray(user_index), np.asarray(product_index)
         if user_index.shape != product_index.shape:
             raise DpaError(f"There are {user_index.size} user indices and {product_index.size} of products.")
@@ -87,8 +97,9 @@ class OffsetModel:
 
     def train(self, batch: Batch) -> Floats:
         """The second half of `learn`: the kernel alone."""
-        tables = self._parameters.tables
-        return kernel.train(self._layout, tables, self._outcomes, self.settings.prior, self._steps, batch)
+        self._scorer = None
+        tables, steps = self._parameters.tables, _steps(self.settings, self._layout)
+        return kernel.train(self._layout, tables, self._outcomes, self.settings.prior, steps, batch)
 
     def evict(self, before_day: int) -> int:
         """Forgets the values last seen before that day, and says how many there were."""
@@ -97,12 +108,12 @@ class OffsetModel:
         self._oldest_day = before_day
         stale = self._parameters.dictionary.entries["last_seen"] < before_day
         if stale.any():
-            self._parameters = self._parameters.select(~stale, self._encoding)
+            self._parameters, self._scorer = self._parameters.select(~stale, self._encoding), None
         return int(stale.sum())
 
     def is_finite(self) -> bool:
         """False once training has diverged."""
-        arrays = [self._outcomes, *(self._parameters.rows(side) for side in Side)]
+        arrays: list[NDArray[np.floating]] = [self._outcomes, *(self._parameters.rows(side) for side in Side)]
         return all(np.isfinite([array.min(initial=0), array.max(initial=0)]).all() for array in arrays)
 
     def products(self) -> pl.DataFrame:
@@ -122,11 +133,14 @@ class OffsetModel:
 
     def scorer(self) -> Scorer:
         """A copy for scoring, without the optimiser's state."""
-        keep = ~self._on_default_vector(self._parameters.dictionary.entries)
-        parameters = self._parameters.select(keep, self._encoding, accumulators=False)
-        base = kernel.base_logit(self._outcomes, self.settings.prior)
-        fill_missing_rows(parameters, self._encoding, rarer_rate=1 / (1 + math.exp(abs(base))))
-        return Scorer(Archive(self.features, self.settings.structure(), parameters, np.array([base])))
+        if self._scorer is None:
+            keep = ~self._on_default_vector(self._parameters.dictionary.entries)
+            parameters = self._parameters.select(keep, self._encoding, accumulators=False)
+            base = kernel.base_logit(self._outcomes, self.settings.prior)
+            fill_missing_rows(parameters, self._encoding, rarer_rate=1 / (1 + math.exp(abs(base))))
+            archive = Archive(self.features, self.settings.structure(), parameters, np.array([base]))
+            self._scorer = Scorer(archive)
+        return self._scorer
 
     def save(self, file: BinaryIO) -> None:
         """Equal states give equal bytes."""
@@ -140,16 +154,7 @@ class OffsetModel:
     def load(cls, file: BinaryIO, settings: OffsetSettings) -> Self:
         """Goes on under `settings`, whose structure must be the saved one."""
         archive = read_archive(file, "model")
-        changes = [
-            f"{name} was {archive.structure[name]} and is now {value}"
-            for name, value in settings.structure().items()
-            if archive.structure[name] != value
-        ]
-        if changes:
-            raise DpaError(
-                f"The saved model does not fit these settings: {', '.join(changes)}. "
-                "Change them back, or train from the start."
-            )
+        _require_structure(archive.structure, settings)
         model = cls(archive.features, settings)
         model._parameters, model._outcomes = archive.parameters, archive.base
         return model
@@ -216,7 +221,22 @@ def _tally(entries: Entries, cells: Cells, weights: Doubles, day: int) -> tuple[
     return rows, before
 
 
-def _steps(settings: OffsetSettings, width: int) -> Steps:
+def _require_structure(structure: dict[str, int], settings: OffsetSettings) -> None:
+    changes = [
+        f"{name} was {structure[name]} and is now {value}"
+        for name, value in settings.structure().items()
+        if structure[name] != value
+    ]
+    if changes:
+        raise DpaError(
+            f"The trained model does not fit these settings: {', '.join(changes)}. "
+            "Change them back, or train from the start."
+        )
+
+
+def _steps(settings: OffsetSettings, layout: Layout) -> Steps:
+    width = max(layout.width(side) for side in Side)
+
     def by_position(scalar: float, vector: float) -> Floats:
         return np.array([scalar] + [vector] * (width - 1), np.float32)
 
@@ -228,8 +248,8 @@ def _steps(settings: OffsetSettings, width: int) -> Steps:
 
 
 def _checked(labels: ArrayLike, weights: ArrayLike | None, height: int) -> tuple[Doubles, Doubles]:
-    labels = np.require(labels, np.float64, "CW")
-    weights = np.ones(height) if weights is None else np.require(weights, np.float64, "CW")
+    labels = np.require(labels, np.float64, ["C", "W"])
+    weights = np.ones(height) if weights is None else np.require(weights, np.float64, ["C", "W"])
     if labels.shape != (height,) or weights.shape != (height,):
         raise DpaError(
             f"{height} events need one label and one weight each, but the labels have the shape "

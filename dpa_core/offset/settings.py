@@ -23,43 +23,43 @@ class FeatureSet:
 
 
 class OffsetSettings(Section):
-    pair_size: int = Field(2, ge=0, le=256)
+    pair_size: int = Field(default=3, ge=0, le=256)
     """Entries of the user vector that each pair of user features shares (the paper's o)."""
 
-    solo_size: int = Field(8, ge=0, le=256)
+    solo_size: int = Field(default=4, ge=0, le=256)
     """Entries of the user vector that each user feature has to itself (the paper's s)."""
 
-    step_size: float = Field(0.1, gt=0)
+    step_size: float = Field(default=0.1, gt=0)
     """AdaGrad's step for vectors: the most that one event can move an entry."""
 
-    scalar_step_size: float = Field(0.1, gt=0)
+    scalar_step_size: float = Field(default=0.1, gt=0)
     """AdaGrad's step for the bias, the similarity weights and each value's scalar weight."""
 
-    damping: float = Field(0.1, ge=1e-12)
+    damping: float = Field(default=0.01, ge=1e-12)
     """Added to a vector entry's sum of squared gradients. More makes a new value's first steps smaller."""
 
-    scalar_damping: float = Field(1.0, ge=1e-12)
+    scalar_damping: float = Field(default=0.1, ge=1e-12)
     """The same for scalar weights."""
 
-    l2: float = Field(0.0, ge=0)
+    l2: float = Field(default=1e-4, ge=0)
     """Pull of a vector towards zero, at each event that uses it."""
 
-    pair_spread: float = Field(0.3, ge=0)
+    pair_spread: float = Field(default=0.3, ge=0)
     """Standard deviation of a new user vector's pair entries. Near zero, pairs are never learned."""
 
-    solo_spread: float = Field(0.1, ge=0)
+    solo_spread: float = Field(default=0.05, ge=0)
     """Standard deviation of a new user vector's solo entries."""
 
-    product_spread: float = Field(0.01, ge=0)
+    product_spread: float = Field(default=0.05, ge=0)
     """Standard deviation of a new product vector's entries."""
 
-    prior: float = Field(0.02, gt=0, lt=1)
+    prior: float = Field(default=0.02, gt=0, lt=1)
     """The positive rate that the bias starts from. The data outweighs it after a few events."""
 
-    own_vector_after: int = Field(0, ge=0)
+    own_vector_after: int = Field(default=0, ge=0)
     """Events before a product gets its own vector. Until then it uses its group's. 0 is at first sight."""
 
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides each value's first vector."""
 
     def structure(self) -> dict[str, int]:
