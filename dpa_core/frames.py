@@ -29,15 +29,15 @@ def text_frame(frame: pd.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
                 f"Column {name} holds a value that cannot be read as text ({str(error).splitlines()[0]}). "
                 "Use text, numbers, or lists of them."
             ) from error
-    return pl.DataFrame(texts, height=len(frame))
+    return pl.DataFrame(texts or None, height=len(frame))
 
 
 def _column_text(column: "pd.Series[Any]") -> pl.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = pl.Series(column.cat.codes.to_numpy(np.int64)).replace(-1, None)
         return _column_text(pd.Series(column.cat.categories)).gather(codes)
-    if column.dtype == object:
-        return _object_text(column.to_numpy())
+    if column.dtype == object or isinstance(column.dtype, pd.IntervalDtype | pd.PeriodDtype | pd.SparseDtype):
+        return _object_text(column.to_numpy(object))
     return as_text(pl.Series(pa.array(column, from_pandas=True)))
 
 

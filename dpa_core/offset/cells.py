@@ -8,7 +8,7 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from dpa_core.offset.kernel import Events, Ints
+from dpa_core.offset.kernel import Events, Ints, Numbers
 from dpa_core.text import SEPARATOR
 
 WORD = 8
@@ -21,18 +21,18 @@ class Spans(NamedTuple):
     """Value v is `text[begins[v] : ends[v]]`. The empty text is the missing value."""
 
     text: NDArray[np.uint8]
-    begins: NDArray[np.int64]
-    ends: NDArray[np.int64]
+    begins: Numbers
+    ends: Numbers
 
 
 class Cells(NamedTuple):
     """Cell i holds `values[starts[i] : starts[i + 1]]`."""
 
-    starts: Ints
+    starts: Numbers
     values: Ints
 
 
-def split(column: pl.Series, multi_value: bool) -> tuple[Ints, Spans]:
+def split(column: pl.Series, multi_value: bool) -> tuple[Numbers, Spans]:
     """Where each cell's values start, and their text. A cell with no value holds the missing one."""
     if column.has_nulls():
         column = column.fill_null("")
@@ -43,14 +43,12 @@ def split(column: pl.Series, multi_value: bool) -> tuple[Ints, Spans]:
     if multi_value and len(separators := np.flatnonzero(text == _SEPARATOR)):
         starts, begins, ends = _split(offsets, np.append(separators[separators >= offsets[0]], len(text)))
         return starts, Spans(text, begins, ends)
-    return np.arange(len(offsets), dtype=np.int32), Spans(text, offsets[:-1], offsets[1:])
+    return np.arange(len(offsets)), Spans(text, offsets[:-1], offsets[1:])
 
 
 @njit(cache=True, nogil=True)
-def _split(
-    offsets: NDArray[np.int64], separators: NDArray[np.int64]
-) -> tuple[Ints, NDArray[np.int64], NDArray[np.int64]]:
-    starts = np.zeros(len(offsets), np.int32)
+def _split(offsets: Numbers, separators: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+    starts = np.zeros(len(offsets), np.int64)
     begins = np.empty(len(offsets) + len(separators), np.int64)
     ends = np.empty_like(begins)
     count = passed = 0
@@ -68,9 +66,9 @@ def _split(
 
 
 @njit(cache=True, nogil=True)
-def take(cells: Cells, index: NDArray[np.int64]) -> Cells:
+def take(cells: Cells, index: Numbers) -> Cells:
     """The cells at `index`, which may repeat."""
-    starts = np.zeros(len(index) + 1, np.int32)
+    starts = np.zeros(len(index) + 1, np.int64)
     for at, cell in enumerate(index):
         starts[at + 1] = starts[at] + cells.starts[cell + 1] - cells.starts[cell]
     values = np.empty(starts[-1], np.int32)
@@ -98,7 +96,7 @@ def drop_unseen(cells: Cells, substitute: int) -> Cells:
 
 def stack(columns: Sequence[Cells], height: int) -> Events:
     """Each feature's cells of row numbers, as the kernel takes them."""
-    starts = np.empty((len(columns), height + 1), np.int32)
+    starts = np.empty((len(columns), height + 1), np.int64)
     rows = np.empty(sum(len(cells.values) for cells in columns), np.int32)
     filled = 0
     for feature, cells in enumerate(columns):

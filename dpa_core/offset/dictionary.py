@@ -9,7 +9,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from dpa_core.offset.cells import WORD, Spans
-from dpa_core.offset.kernel import Ints
+from dpa_core.offset.kernel import Ints, Numbers
 from dpa_core.offset.lanes import load_word, prefetch
 
 NONE = -1
@@ -84,7 +84,7 @@ class Dictionary:
         array = pa.LargeStringArray.from_buffers(len(entries), pa.py_buffer(offsets), pa.py_buffer(self.text))
         return pl.Series(array)
 
-    def take(self, chosen: NDArray[np.int64]) -> Self:
+    def take(self, chosen: Numbers) -> Self:
         """A dictionary of the chosen entries, in that order. Their scopes must be among them."""
         entries = self.entries[chosen]
         renumbered = np.full(self._size + 1, NONE, np.int32)  # the last place keeps NONE as NONE
@@ -104,7 +104,7 @@ class Dictionary:
 
 
 @njit(cache=True, nogil=True)
-def _hashes(feature: int, scopes: Ints, spans: Spans) -> NDArray[np.int64]:
+def _hashes(feature: int, scopes: Ints, spans: Spans) -> Numbers:
     text, begins, ends = spans
     hashes = np.empty(len(begins), np.int64)
     for value, begin in enumerate(begins):
@@ -120,7 +120,7 @@ def _look_up(
     feature: int,
     scopes: Ints,
     spans: Spans,
-    hashes: NDArray[np.int64],
+    hashes: Numbers,
     add: bool,
     found: Ints,
     first: int,

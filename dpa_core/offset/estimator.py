@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.types import is_list_like
 from pydantic import ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
@@ -158,7 +159,7 @@ class OffsetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  #
 
     def _new_model(self, X: pd.DataFrame) -> OffsetModel:
         sides = (self.user_features, self.product_features, self.similarity_features)
-        if any(isinstance(side, str) or not all(isinstance(name, str) for name in side) for side in sides):
+        if not all(is_list_like(side) and all(isinstance(name, str) for name in side) for side in sides):
             raise ValueError('Features are lists of column names, as in user_features=["age"].')
         if not (names := [name for side in sides for name in side]):
             raise ValueError("Name at least one column in user_features or product_features.")

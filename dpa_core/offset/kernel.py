@@ -17,6 +17,7 @@ from dpa_core.offset.layout import Layout
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Ints = NDArray[np.int32]
+Numbers = NDArray[np.int64]
 
 BIAS_ROW = 0
 """The bias is the similarity weight that every event has."""
@@ -24,7 +25,7 @@ BIAS_ROW = 0
 LOGIT_LIMIT = 16.0
 """Keeps a probability strictly inside (0, 1), even as a float32."""
 
-PRIOR_EVENTS = 4.0
+PRIOR_EVENTS = 1.0
 """How many events the prior is worth."""
 
 _LOOK_AHEAD = 8
@@ -40,7 +41,7 @@ class Tables(NamedTuple):
 class Events(NamedTuple):
     """Feature f of event i holds `rows[starts[f, i] : starts[f, i + 1]]`. Features are in side order."""
 
-    starts: Ints
+    starts: Numbers
     rows: Ints
 
 

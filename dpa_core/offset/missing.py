@@ -12,8 +12,8 @@ from numba import njit
 from dpa_core.offset.cells import split
 from dpa_core.offset.dictionary import NONE, Dictionary, Entries
 from dpa_core.offset.encoding import UNSCOPED, Encoding
-from dpa_core.offset.kernel import Doubles, Floats, Ints
-from dpa_core.offset.parameters import Numbers, Parameters
+from dpa_core.offset.kernel import Doubles, Floats, Ints, Numbers
+from dpa_core.offset.parameters import Parameters
 
 _HALF_TRUSTED = 10
 """Events of the rarer class at which a learned missing row counts as much as the mean."""

@@ -15,10 +15,10 @@ from dpa_core.offset.archive import Archive, read_archive, write_archive
 from dpa_core.offset.cells import Cells, stack, take
 from dpa_core.offset.dictionary import NONE, Entries
 from dpa_core.offset.encoding import ADVERTISER, PRODUCT, Encoding, blocks
-from dpa_core.offset.kernel import Batch, Doubles, Floats, Ints, Steps
+from dpa_core.offset.kernel import Batch, Doubles, Floats, Ints, Numbers, Steps
 from dpa_core.offset.layout import Layout, Side, lay_out
 from dpa_core.offset.missing import fill_missing_rows
-from dpa_core.offset.parameters import Numbers, Parameters, feature_seeds
+from dpa_core.offset.parameters import Parameters, feature_seeds
 from dpa_core.offset.scorer import Scorer
 from dpa_core.offset.settings import FeatureSet, OffsetSettings
 

@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 from dpa_core.hashing import Hashes, mix, stable_hash
 from dpa_core.offset.dictionary import NONE, Dictionary
 from dpa_core.offset.encoding import Encoding
-from dpa_core.offset.kernel import BIAS_ROW, Floats, Ints, Tables
+from dpa_core.offset.kernel import BIAS_ROW, Floats, Ints, Numbers, Tables
 from dpa_core.offset.lanes import LANES
 from dpa_core.offset.layout import Layout, Side
-
-Numbers = NDArray[np.int64]
 
 
 @dataclass
