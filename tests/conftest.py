@@ -1,10 +1,14 @@
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-import dpa_tasks  # noqa: F401  (turns telemetry off before any test imports MLflow)
 from dpa_core.workspace import Workspace
+from dpa_tasks.cli.app import main
+from dpa_tasks.registry.tracking import initialise_store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,3 +25,32 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real data sets are not in ../shared/data (see docs/real-data.md)")
     return folder
+
+
+@pytest.fixture(scope="session")
+def _empty_mlflow_store(tmp_path_factory):
+    workspace = Workspace.create(tmp_path_factory.mktemp("mlflow"))
+    initialise_store(workspace)
+    return workspace.home / "mlflow.db"
+
+
+@pytest.fixture
+def tracked(workspace, _empty_mlflow_store, monkeypatch):
+    """A workspace with a real MLflow store, copied because making one takes seconds."""
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    shutil.copy(_empty_mlflow_store, workspace.home)
+    return workspace
+
+
+@pytest.fixture
+def dpa(tracked, capsys, monkeypatch):
+    """Runs the command line in this process, on the `tracked` workspace."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["dpa", *map(str, arguments), "--home", str(tracked.home)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return subprocess.CompletedProcess(arguments, stop.value.code, *capsys.readouterr())
+
+    return run

@@ -134,7 +134,7 @@ class Lookalike(Recipe[LookalikeSettings]):
 
         population = self._population((stretch.day + 1) * DAY)
         state.notes["negatives_from"] = population.kind
-        users, shares, buyers = population.cells(positives.select(self._user_features))
+        users, shares, buyers = population.cells(positives)
         # Stragglers alone add to days that have had their negatives.
         new_day = stretch.released or any(verdict.arrived == verdict.total for verdict in step.verdicts)
         negatives = products.height * self.settings.negatives_per_product if new_day else 0

@@ -47,7 +47,7 @@ class Population:
         """Distinct users by their features, each one's share of the events, and the row of each buyer."""
         by = [*self.features, "_all"]
         counts = [chunk.group_by(by).len("_count") for chunk in self._events()]
-        buyers = buyers.with_columns(_all=True)
+        buyers = buyers.with_columns(_all=True).select(by)
         cells = pl.concat([*counts, buyers.unique().with_columns(_count=pl.lit(0, pl.UInt32))])
         cells = (
             cells.group_by(by).agg(pl.col("_count").cast(pl.Float64).sum()).sort(by).with_row_index("_cell")

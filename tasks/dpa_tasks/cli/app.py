@@ -23,7 +23,9 @@ for _name in ("init", "demo", "up", "ingest", "run", "status", "score", "snapsho
 
 
 def main() -> None:
-    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    logging.basicConfig(format="%(message)s")
+    for package in ("dpa_core", "dpa_tasks"):
+        logging.getLogger(package).setLevel(logging.INFO)
     try:
         app()
     except DpaError as error:

@@ -1,6 +1,7 @@
 """Snapshots into the registry, and out of it."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version as installed_version
@@ -35,13 +36,14 @@ def register(tracking: Tracking, run: str, snapshot: Snapshot, key: str, lineage
 
     columns = dict.fromkeys([*PRODUCT, *snapshot.columns])
     inputs = Schema([ColSpec(AnyType(), column, required=False) for column in columns])
-    with TemporaryDirectory() as folder, _fluent(tracking):
+    with TemporaryDirectory() as folder, _fluent(tracking), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # the gate tries the model on real rows
         snapshot.save(Path(folder, "snapshot"))
         mlflow.set_experiment(experiment_id=tracking.experiment(snapshot.model))
         with mlflow.start_run(run):
             logged = mlflow.pyfunc.log_model(
                 name=name,
-                python_model=str(Path(__file__).with_name("pyfunc.py")),
+                python_model=str(Path(__file__).with_name("pyfunc_entry.py")),
                 artifacts={"snapshot": str(Path(folder, "snapshot"))},
                 signature=ModelSignature(inputs, Schema([ColSpec("double", "score")])),
                 pip_requirements=[f"dpa-platform=={installed_version('dpa-platform')}"],

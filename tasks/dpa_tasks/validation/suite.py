@@ -1,5 +1,6 @@
 """One suite over a table with a row per check: the window's counts beside their limits."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from great_expectations.expectations import ExpectColumnPairValuesAToBeGreaterTh
 from dpa_core.chain.checks import Check, Limit
 
 _Pair = tuple[str, str]
+
+logging.getLogger("great_expectations").setLevel(logging.WARNING)
 
 
 @dataclass(frozen=True)
