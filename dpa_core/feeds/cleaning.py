@@ -1,6 +1,6 @@
 """From a file's rows to events in their stored form, with bad rows set apart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import merge
 
@@ -84,7 +84,7 @@ class Cleaner:
         return Cleaned(events.filter(first.is_null()), iter(bad_rows))
 
     def _parse(self, rows: pl.DataFrame) -> dict[str, Parsed]:
-        readers = {
+        readers: dict[str, Callable[[pl.Series], Parsed]] = {
             **dict.fromkeys(self._time_fields, self._times.read),
             **dict.fromkeys(self._money_fields, self._money.read),
             "clicked": _read_flag,
@@ -163,5 +163,5 @@ def _bad_rows(chunk: Chunk, mapped: pl.DataFrame, faults: list[_Fault], first: p
 
 
 def _printable(rows: pl.DataFrame) -> Iterator[dict[str, object]]:
-    """Python's own times end at the year 9999."""
+    """Python's own times begin at the year 1."""
     return rows.with_columns((cs.datetime() | cs.date()).cast(pl.String, strict=False)).iter_rows(named=True)

@@ -15,6 +15,7 @@ from dpa_core.text import as_text
 
 _RESERVED = frozenset({*TYPED_COLUMNS, "_row", "_identity"} - FIELDS)
 _LISTED_COLUMNS = 40
+_UNTIDY = r"^$|^\s|\s$|\.0$"
 
 
 def spelling_free(name: str) -> str:
@@ -40,7 +41,7 @@ class ColumnMapper:
         self._constants = {_our_name(ours): value for ours, value in mapping.constants.items()}
         self._values = {_our_name(ours): values for ours, values in mapping.values.items()}
         self._filled = {*self._columns, *self._constants}
-        if taken := sorted(self._filled & self._reserved):
+        if taken := sorted(filter(self._is_reserved, self._filled)):
             raise DpaError(f"The mapping fills {taken[0]}, a name that dpa keeps for itself. Choose another.")
         self.renamed: dict[str, str] = {}
 
@@ -78,9 +79,9 @@ class ColumnMapper:
         for ours, theirs in self._sources(chunk.rows.columns).items():
             if only is not None and ours not in only:
                 continue
-            column = chunk.rows[theirs]
+            column = chunk.rows[theirs].alias("cell")
             if not (ours in keep_times and column.dtype in (pl.Datetime, pl.Date)):
-                column = _translate(self._text(column, chunk.numbers), self._values.get(ours, {}))
+                column = _translate(self._text(theirs, column, chunk.numbers), self._values.get(ours, {}))
             columns[ours] = column
         for ours, value in self._constants.items():
             if only is None or ours in only:
@@ -101,7 +102,7 @@ class ColumnMapper:
             if theirs in mapped or not name or self._is_dropped(name):
                 continue
             ours = name if _our_name(name) in named else _our_name(name)
-            if ours in self._reserved or ours in self._filled:
+            if self._is_reserved(ours) or ours in self._filled:
                 ours = self.renamed[name] = f"{ours}_raw"
             if ours in sources or ours in self._filled:
                 raise DpaError(
@@ -111,23 +112,29 @@ class ColumnMapper:
             sources[ours] = theirs
         return sources
 
+    def _is_reserved(self, name: str) -> bool:
+        """Polars takes `*` and `^...$` for patterns of names."""
+        return name in self._reserved or bool(re.fullmatch(r"\*|\^.*\$", name, re.DOTALL))
+
     def _is_dropped(self, name: str) -> bool:
         name = name.casefold()
         return any(name == pattern or fnmatchcase(name, pattern) for pattern in self._drop)
 
-    def _text(self, column: pl.Series, numbers: pl.Series) -> pl.Series:
+    def _text(self, name: str, column: pl.Series, numbers: pl.Series) -> pl.Series:
         try:
-            text = as_text(column)
+            # Most text needs no work, and looking is ten times as fast.
+            tidy = column.dtype == pl.String and not column.str.contains(_UNTIDY).any()
+            text = column if tidy else as_text(column)
         except pl.exceptions.PolarsError as error:
             raise DpaError(
-                f"{self._source}: column {column.name!r} holds {column.dtype}, which has no form as text. "
+                f"{self._source}: column {name!r} holds {column.dtype}, which has no form as text. "
                 "List it under `drop` in a mapping file."
             ) from error
         if (text.str.len_bytes() > MAX_CELL_CHARACTERS).any():
             overlong = numbers.filter(text.str.len_chars() > MAX_CELL_CHARACTERS)
             if len(overlong):
                 raise DpaError(
-                    f"{self._source}: row {overlong[0]}, column {column.name!r} is longer than "
+                    f"{self._source}: row {overlong[0]}, column {name!r} is longer than "
                     f"{MAX_CELL_CHARACTERS:,} characters, the limit. Shorten it, or drop the column."
                 )
         return text

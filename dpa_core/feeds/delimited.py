@@ -40,7 +40,7 @@ class DelimitedTable:
         self._source = source
         self._keep_empty_rows = keep_empty_rows
         self._found = _find_header(source, {spelling_free(name) for name in expected})
-        self._quotes_checked = not source.has_quotes
+        self._quotes_checked = not source.quotes
         self.header = [cell.strip() or f"column_{place}" for place, cell in enumerate(self._found.cells, 1)]
         check_width(source.path, len(self.header))
         if repeated := [name for name, count in Counter(self.header).items() if count > 1]:
@@ -56,7 +56,7 @@ class DelimitedTable:
             next_row = int(numbers[-1]) + 1 if rows.height else next_row
             passed = [row for row in ragged if row.number < next_row or rows.is_empty()]
             del ragged[: len(passed)]
-            if not self._quotes_checked and _spans_lines(rows, passed):
+            if not self._quotes_checked and (self._source.quotes % 2 or _spans_lines(rows, passed)):
                 self._check_quotes()
             unparsed = [_describe(row) for row in passed if row.text.strip(f" \t{self._found.delimiter}")]
             chunk = Chunk(rows, pl.Series(numbers), unparsed, min(1.0, next_row / self._source.lines))
@@ -79,8 +79,9 @@ class DelimitedTable:
                 if len(table) + len(ragged) >= max_rows or table.nbytes >= limits.CHUNK_BYTES:
                     yield from pl.DataFrame(table).iter_slices(2 * max_rows)
                     blocks = []
-        except pa.ArrowInvalid as error:
-            self._check_quotes()
+        except (pa.ArrowInvalid, OSError) as error:
+            if not self._quotes_checked:
+                self._check_quotes()
             cause = f"row {ragged[0].number} {_describe(ragged[0]).reason}" if ragged else error
             raise DpaError(f"{self._source.path} cannot be read as a table: {cause}.") from error
         if blocks:
@@ -101,7 +102,7 @@ class DelimitedTable:
             ),
             arrow_csv.ParseOptions(
                 delimiter=self._found.delimiter,
-                newlines_in_values=self._source.has_quotes,
+                newlines_in_values=self._source.quotes > 0,
                 ignore_empty_lines=self._keep_empty_rows,
                 invalid_row_handler=set_aside,
             ),
@@ -141,8 +142,17 @@ def _find_header(source: Source, expected: set[str]) -> _Header:
                 if filled:
                     ranked.append((rank, _Header(cells, delimiter, reader.line_num)))
     if not ranked:
-        raise DpaError(f"{source.path} has no header in its first {_HEADER_SEARCH_LINES} lines. Is it empty?")
-    return max(ranked, key=lambda candidate: candidate[0])[1]
+        raise DpaError(
+            f"{source.path} is empty, or has no header row in its first {_HEADER_SEARCH_LINES} lines."
+        )
+    header = max(ranked, key=lambda candidate: candidate[0])[1]
+    padding = f"{header.delimiter} "
+    if padding in lines[header.last_line - 1] and any(f'{padding}"' in line for line in lines):
+        raise DpaError(
+            f"{source.path} has spaces between its delimiters and its quotes, so the quotes would be read as "
+            "text. Export it without those spaces."
+        )
+    return header
 
 
 def _spans_lines(rows: pl.DataFrame, ragged: list[arrow_csv.InvalidRow]) -> bool:
@@ -161,7 +171,7 @@ def _describe(row: arrow_csv.InvalidRow) -> UnparsedRow:
 def _without_empty_rows(chunk: Chunk) -> Chunk:
     empty = pl.repeat(True, chunk.rows.height, eager=True)
     for column in chunk.rows:
-        empty &= column.str.strip_chars() == ""
+        empty &= column.alias("cell").str.strip_chars() == ""
         if not empty.any():
             return chunk
     return Chunk(chunk.rows.filter(~empty), chunk.numbers.filter(~empty), chunk.unparsed, chunk.progress)

@@ -10,6 +10,7 @@ import polars as pl
 
 from dpa_core.errors import DpaError
 from dpa_core.feeds.cleaning import Cleaner, Reading
+from dpa_core.feeds.duplicates import earlier_load, without_stored_ids
 from dpa_core.feeds.faults import BadRow
 from dpa_core.feeds.implied import iso_text, with_implied, with_times_as_text
 from dpa_core.feeds.kinds import find_kind
@@ -20,7 +21,7 @@ from dpa_core.feeds.source import Table, inspect_source
 from dpa_core.feeds.staging import Staging
 from dpa_core.feeds.tables import open_table
 from dpa_core.store.batches import BatchWriter, Origin
-from dpa_core.store.events import EventStore, Selection
+from dpa_core.store.events import EventStore
 
 Progress = Callable[[str, float], None]
 """Is told the stage ("checking", "reading" or "storing") and the share of it that is done."""
@@ -107,8 +108,8 @@ def _ingest(
             advertiser_id=reading.advertiser or reading.mapping.constants.get("advertiser_id"),
         )
         with store.new_batch(kind) as writer:
-            if repeat := _already_loaded(stores, origin):
-                report = replace(report, notes=[*report.notes, repeat])
+            if earlier := earlier_load(stores, origin):
+                report = replace(report, notes=[*report.notes, f"Already loaded from {earlier.source}."])
             else:
                 report = _write_new_events(stores, kind, staging, writer, report, progress)
             if rejects.count:
@@ -163,26 +164,6 @@ def _read(
     )
 
 
-def _already_loaded(stores: Sequence[EventStore], origin: Origin) -> str | None:
-    """A note that says so. Refuses a file that was loaded in another way, as its rows would look new."""
-    earlier = [each for store in stores for each in store.batches_like(origin).values()]
-    for other in earlier:
-        same_reading = (other.mapping_digest, other.advertiser_id) == (
-            origin.mapping_digest,
-            origin.advertiser_id,
-        )
-        if other.fingerprint == origin.fingerprint or same_reading:
-            return f"Already loaded from {other.source}."
-    for other in earlier:
-        if other.advertiser_id == origin.advertiser_id or None in (other.advertiser_id, origin.advertiser_id):
-            raise DpaError(
-                f"{origin.source} was already loaded (as {other.source}) with a different mapping. Loading "
-                "it again would count its events twice. To use this mapping, load the file into a new "
-                "workspace; to add rows that were rejected, put only those in a file."
-            )
-    return None
-
-
 def _write_new_events(
     stores: Sequence[EventStore],
     kind: str,
@@ -193,18 +174,12 @@ def _write_new_events(
 ) -> IngestReport:
     accepted, conflicts, examples = 0, 0, list[str]()
     for distinct, done in staging.distinct():
-        events, differing = distinct.events, [distinct.conflicts]
-        for store in stores:
-            stored = store.find(kind, events["event_id"], [], Selection(store.newest_batch()))
-            if len(stored := stored.filter(~pl.col("_implied"))):
-                copies = events.select("event_id", "_key").join(stored, on="event_id")
-                differing.append(copies.filter(pl.col("_key") != pl.col("_key_right"))["event_id"])
-                events = events.join(stored, on="event_id", how="anti")
-        for stored_kind, rows in with_implied(kind, events):
-            writer.add(stored_kind, rows)
-        accepted += events.height
-        conflicts += sum(map(len, differing))
-        examples = sorted({*examples, *pl.concat(differing).unique().bottom_k(3)})[:3]
+        new = without_stored_ids(stores, kind, distinct)
+        for stored_kind, events in with_implied(kind, new.events):
+            writer.add(stored_kind, events)
+        accepted += len(new.events)
+        conflicts += len(new.conflicts)
+        examples = sorted({*examples, *new.conflicts.unique().bottom_k(3)})[:3]
         progress("storing", done)
     notes = list(report.notes)
     if conflicts:

@@ -22,9 +22,13 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
+def _constant(name: str) -> str | None:
+    return None if name == "NaN" else name
+
+
 # Numbers stay text. The columnar JSON readers pass them through floats, and fail a block for one bad line.
 _decode = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_object
+    parse_int=str, parse_float=str, parse_constant=_constant, object_pairs_hook=_object
 ).decode
 
 
@@ -103,7 +107,7 @@ def _cell(value: Any, depth: int) -> str | None:
 
 
 def _chunk(rows: dict[int, dict[str, str | None]], unparsed: list[UnparsedRow], progress: float) -> Chunk:
-    names = dict.fromkeys(chain.from_iterable(rows.values()))
     # A frame with no columns has no rows, and `{}` is a row.
-    columns = [pl.Series(name, [row.get(name) for row in rows.values()], pl.String) for name in names or [""]]
-    return Chunk(pl.DataFrame(columns), pl.Series(list(rows), dtype=pl.Int64), unparsed, progress)
+    schema = dict.fromkeys(chain.from_iterable(rows.values()), pl.String) or {"": pl.String}
+    frame = pl.from_dicts(list(rows.values()), schema=schema)
+    return Chunk(frame, pl.Series(list(rows), dtype=pl.Int64), unparsed, progress)

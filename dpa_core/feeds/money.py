@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from itertools import chain
 
 import polars as pl
 
@@ -29,7 +29,7 @@ _EITHER_WAY = r"^[1-9][0-9]{0,2}[.,][0-9]{3}$"
 def _notation(mark: str, separator: str) -> str:
     """Amounts with this decimal mark, and thousands set off by the separator or by spaces."""
     grouped = rf"[1-9][0-9]{{0,2}}([{separator}\s'’][0-9]{{3}})+"  # noqa: RUF001
-    return rf"^[-+]?({grouped}|[0-9]*)([{mark}][0-9]*)?([eE]-[0-9]{{1,3}})?$"
+    return rf"^[-+]?({grouped}|[0-9]*)([{mark}][0-9]*)?([eE][-+]?[0-9]{{1,2}})?$"
 
 
 _WITH_POINT, _WITH_COMMA = _notation(".", ","), _notation(",", ".")
@@ -40,6 +40,8 @@ class MoneyReader:
         """`whole_file` gives all the file's amounts again, should one like 1,234 need them."""
         self._currency = currency
         self._whole_file = whole_file
+        self._mark: str | None = None
+        self._looked_for_mark = False
         signs = [currency, *(sign for sign, codes in _SIGNS.items() if currency.upper() in codes.split())]
         sign = "|".join(map(re.escape, signs))
         self._sign = rf"(?i)^(?:{sign})\s*|\s*(?:{sign})$"
@@ -49,7 +51,7 @@ class MoneyReader:
         bare = distinct.str.replace_all(self._sign, "")
         point, comma = bare.str.contains(_WITH_POINT), bare.str.contains(_WITH_COMMA)
         either = bare.str.contains(_EITHER_WAY)
-        mark = self._decimal_mark if either.any() else None
+        mark = self._decimal_mark(text) if either.any() else None
         unclear = either & bare.str.contains(",") & (mark is None)
         comma &= ~point | (either & (mark == ","))
         digits = bare.str.replace_all(r"[^-+0-9eE,]", "").str.replace(",", ".")
@@ -69,13 +71,15 @@ class MoneyReader:
         }
         return Parsed(micros, faults)
 
-    @cached_property
-    def _decimal_mark(self) -> str | None:
-        """The mark that most amounts show, where the file first shows one: 0,35 and 1.234,50 do."""
-        for column in self._whole_file():
-            bare = column.str.replace_all(self._sign, "")
-            point, comma = bare.str.contains(_WITH_POINT), bare.str.contains(_WITH_COMMA)
-            points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-            if points != commas:
-                return "." if points > commas else ","
-        return None
+    def _decimal_mark(self, at_hand: pl.Series) -> str | None:
+        """The mark that the file's other amounts show, as 0,35 and 1.234,50 do."""
+        if not self._looked_for_mark:
+            marks = map(self._commoner_mark, chain([at_hand], self._whole_file()))
+            self._mark, self._looked_for_mark = next(filter(None, marks), None), True
+        return self._mark
+
+    def _commoner_mark(self, text: pl.Series) -> str | None:
+        bare = text.str.replace_all(self._sign, "")
+        point, comma = bare.str.contains(_WITH_POINT), bare.str.contains(_WITH_COMMA)
+        points, commas = (point & ~comma).sum(), (comma & ~point).sum()
+        return None if points == commas else "." if points > commas else ","

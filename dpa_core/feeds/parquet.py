@@ -9,11 +9,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dpa_core import clock
 from dpa_core.errors import DpaError
 from dpa_core.feeds import source as limits
 from dpa_core.feeds.source import Chunk, Source, check_width
 
 _BLOCK_ROWS = 16_384
+_CALENDAR_DAYS = 2_932_896  # from 1970 to the end of 9999
 
 
 class ParquetTable:
@@ -74,9 +76,29 @@ def _chunk_rows(columns: int) -> int:
 def _as_frame(table: pa.Table) -> pl.DataFrame:
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
-    return pl.DataFrame(table)
+    return pl.DataFrame(
+        table.cast(pa.schema(field.with_type(_known_type(field.type)) for field in table.schema))
+    )
+
+
+def _known_type(arrow_type: pa.DataType) -> pa.DataType:
+    """Polars knows neither zones such as +05:30 nor decimals of 256 bits."""
+    if pa.types.is_timestamp(arrow_type) and arrow_type.tz:
+        return pa.timestamp(arrow_type.unit, "UTC")
+    return pa.string() if pa.types.is_decimal256(arrow_type) else arrow_type
+
+
+def _within_calendar(column: pl.Series) -> pl.Series:
+    """Databases write "never" as the largest number, which no calendar reaches."""
+    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_unit != "ns":
+        limit = _CALENDAR_DAYS * clock.DAY // (1000 if column.dtype.time_unit == "ms" else 1)
+    elif column.dtype == pl.Date:
+        limit = _CALENDAR_DAYS
+    else:
+        return column
+    return column.to_physical().clip(-limit, limit).cast(column.dtype)
 
 
 def _chunk(rows: pl.DataFrame, before: int, total: int) -> Chunk:
     numbers = pl.int_range(before + 1, before + rows.height + 1, eager=True)
-    return Chunk(rows, numbers, (), (before + rows.height) / total)
+    return Chunk(pl.DataFrame(list(map(_within_calendar, rows))), numbers, (), (before + rows.height) / total)

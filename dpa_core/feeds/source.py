@@ -69,7 +69,7 @@ class Source:
     parquet: bool
     digest: str
     lines: int
-    has_quotes: bool
+    quotes: int
 
     def open(self) -> IO[bytes]:
         return _open(self.path, self.gzipped)
@@ -115,7 +115,7 @@ def _read_through(path: Path, gzipped: bool, file: IO[bytes]) -> Source:
             text.check(block)
         block = file.read(MAX_LINE_BYTES)
     text.check(b"")
-    return Source(path, gzipped, parquet, digest.hexdigest(), text.line, text.has_quotes)
+    return Source(path, gzipped, parquet, digest.hexdigest(), text.line, text.quotes)
 
 
 class _TextCheck:
@@ -124,13 +124,13 @@ class _TextCheck:
         self._decoder = codecs.getincrementaldecoder("utf-8")()
         self._line_bytes = 0
         self.line = 1
-        self.has_quotes = False
+        self.quotes = 0
 
     def check(self, block: bytes) -> None:
         """Takes blocks no longer than the longest line allowed, and then an empty one."""
         try:
             self._decoder.decode(block, final=not block)
-            wrong = block.find(b"\0")
+            wrong = block.find(b"\0", 0, 4) if self.line == 1 else -1  # UTF-16 can be valid UTF-8
         except UnicodeDecodeError as error:
             wrong = error.start
         if wrong >= 0:
@@ -147,4 +147,4 @@ class _TextCheck:
         if first_end >= 0:
             self._line_bytes = len(block) - block.rfind(newline) - 1
         self.line += block.count(newline)
-        self.has_quotes |= b'"' in block
+        self.quotes += block.count(b'"')

@@ -1,23 +1,14 @@
 """A file's good rows, parked on disk until the whole file has been judged."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from dpa_core.feeds.duplicates import Distinct
 from dpa_core.feeds.keys import content_keys, fingerprint_part, keys_of_repeats
 from dpa_core.hashing import Hashes, stable_hash
-
-
-@dataclass(frozen=True)
-class Distinct:
-    """Events whose ids occur once, and the copies that were left out."""
-
-    events: pl.DataFrame
-    conflicts: pl.Series
-    """The id of each copy left out whose content differed from the one kept."""
 
 
 class Staging:

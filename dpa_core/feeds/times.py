@@ -67,14 +67,10 @@ class TimeReader:
         if column.dtype == pl.Date:
             column = column.cast(pl.Datetime("us"))
         local = isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone is None
-        if local and self._rules.zone != "UTC":
-            plausible = column.dt.epoch("s").is_between(0, 2**33)  # zone rules fail on wild years
-            zoned = column.set(~plausible.fill_null(True), None).dt.replace_time_zone(
-                self._rules.zone, ambiguous="null", non_existent="null"
-            )
-            micros = zoned.dt.epoch("us").zip_with(plausible.fill_null(True), column.dt.epoch("us"))
-        else:
-            micros = column.dt.epoch("us")
+        zoned = column
+        if local:
+            zoned = column.dt.replace_time_zone(self._rules.zone, ambiguous="null", non_existent="null")
+        micros = zoned.dt.epoch("us")
         return pl.DataFrame({"micros": micros, "local": column.is_not_null() & local, "unclear": False})
 
     def _from_text(self, text: pl.Series) -> pl.DataFrame:

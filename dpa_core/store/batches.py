@@ -14,7 +14,7 @@ from dpa_core.store import row_groups
 from dpa_core.store.database import Database
 from dpa_core.store.files import FileStore
 from dpa_core.store.id_index import extend_indexes
-from dpa_core.store.row_groups import in_order, position
+from dpa_core.store.row_groups import in_order, position, schema_for
 from dpa_core.store.schema.events import batches, event_files, event_row_groups
 
 
@@ -61,7 +61,9 @@ class BatchWriter:
         """Writes events in their stored form as one file."""
         if events.is_empty():
             return
-        events = in_order(pl.DataFrame([column for column in events if column.count()])).rechunk()
+        schema = schema_for(events.columns)
+        filled = pl.DataFrame([column.cast(schema[column.name]) for column in events if column.count()])
+        events = in_order(filled).rechunk()
         day = clock.iso(events["timestamp"][0])[:10]
         name = f"events/{kind}/{day}/{uuid4().hex}.parquet"
         size = row_groups.ROW_GROUP_ROWS

@@ -96,15 +96,15 @@ class EventStore:
         with self._database.lock(f"ingest-{kind}"), BatchWriter(self._database, self.files) as writer:
             yield writer
 
-    def batches_like(self, origin: Origin) -> dict[int, Origin]:
-        """The batches of its kind that hold the same events or came from the same bytes, by number."""
+    def batches_like(self, origin: Origin) -> list[Origin]:
+        """The batches of its kind that hold the same events or came from the same bytes."""
         same = batches.c.fingerprint == origin.fingerprint
         if origin.source_digest:
             same |= batches.c.source_digest == origin.source_digest
-        query = sa.select(batches.c.number, *(batches.c[field.name] for field in fields(Origin)))
+        query = sa.select(*(batches.c[field.name] for field in fields(Origin)))
         with self._database.read() as connection:
             rows = connection.execute(query.where(batches.c.kind == origin.kind, same))
-            return {number: Origin(*values) for number, *values in rows}
+            return [Origin(*row) for row in rows]
 
     def _groups_with_ids(self, kind: str, event_ids: pl.Series, selection: Selection) -> list[RowGroup]:
         query = sa.select(_FILE.id_index).where(*_selected_files(kind, selection), _FILE.has_ids).distinct()
@@ -150,7 +150,9 @@ def _overlapping(table: sa.Table, selection: Selection) -> list[sa.ColumnElement
     return conditions
 
 
-def _over_groups(kind: str, selection: Selection, *values: sa.ColumnElement[Any]) -> sa.Select[Any]:
+def _over_groups(
+    kind: str, selection: Selection, *values: sa.ColumnElement[Any]
+) -> sa.Select[*tuple[Any, ...]]:
     return (
         sa.select(*values)
         .select_from(event_files.join(event_row_groups))

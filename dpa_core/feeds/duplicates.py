@@ -1,0 +1,55 @@
+"""Telling new data from what is already stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from dpa_core.errors import DpaError
+from dpa_core.store.batches import Origin
+from dpa_core.store.events import EventStore, Selection
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """What is left of some events once copies of an id are taken out."""
+
+    events: pl.DataFrame
+    conflicts: pl.Series
+    """The id of each copy whose content differed from the one that is kept."""
+
+
+def earlier_load(stores: Sequence[EventStore], origin: Origin) -> Origin | None:
+    """The batch that already holds this data. Refuses a file that was read in another way before.
+
+    Its rows would look new, and be counted twice.
+    """
+    earlier = [other for store in stores for other in store.batches_like(origin)]
+    for other in earlier:
+        # Read the same way, a file can still give more rows than before: those that lay in the future.
+        same_way = (
+            other.mapping_digest == origin.mapping_digest and other.advertiser_id == origin.advertiser_id
+        )
+        if other.fingerprint == origin.fingerprint or same_way:
+            return other
+    for other in earlier:
+        if other.advertiser_id == origin.advertiser_id or None in (other.advertiser_id, origin.advertiser_id):
+            raise DpaError(
+                f"{origin.source} was already loaded (as {other.source}) with a different mapping or "
+                "options. Loading it again would count its events twice. To read it this way, load it into "
+                "a new workspace; to add rows that were rejected, put only those in a file."
+            )
+    return None
+
+
+def without_stored_ids(stores: Sequence[EventStore], kind: str, distinct: Distinct) -> Distinct:
+    """An implied click has its impression's id, which an explicit click is free to use as well."""
+    events, conflicts = distinct.events, [distinct.conflicts]
+    for store in stores:
+        stored = store.find(kind, events["event_id"], [], Selection(store.newest_batch()))
+        stored = stored.filter(~stored["_implied"]).select("event_id", stored_key="_key")
+        if not stored.is_empty():
+            copies = events.select("event_id", "_key").join(stored, on="event_id")
+            conflicts.append(copies.filter(pl.col("_key") != pl.col("stored_key"))["event_id"])
+            events = events.join(stored, on="event_id", how="anti")
+    return Distinct(events, pl.concat(conflicts))

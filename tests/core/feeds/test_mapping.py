@@ -1,0 +1,94 @@
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dpa_core.errors import DpaError
+from dpa_core.feeds.columns import ColumnMapper
+from dpa_core.feeds.mapping import Mapping, load_mapping
+from dpa_core.feeds.parquet import FrameTable
+from dpa_core.feeds.tables import read_table
+from dpa_core.text import as_text
+
+
+@pytest.fixture
+def mapped(write):
+    def mapped(text, mapping=""):
+        rules = load_mapping(write(mapping, "mapping.toml"))
+        return pl.concat(read_table(write(text), rules)).to_dict(as_series=False)
+
+    return mapped
+
+
+def test_columns_constants_and_drop(mapped):
+    mapping = """
+        drop = ["affinity_*", "app"]
+        columns = { product_id = "App", product_set_id = "app" }
+        constants = { advertiser_id = 7, timestamp = 2017-11-07T00:00:00Z }
+    """
+    assert mapped("app,affinity_1,os\n12,0.5,ios\n", mapping) == {
+        "product_id": ["12"],
+        "product_set_id": ["12"],
+        "os": ["ios"],
+        "advertiser_id": ["7"],
+        "timestamp": ["2017-11-07T00:00:00+00:00"],
+    }
+
+
+@pytest.mark.parametrize("key", ["1", "1.0", '"1.0"', '"1"'])
+def test_values_match_however_the_number_is_written(mapped, key):
+    mapping = f'columns.gender = "sex"\n[values.gender]\n{key} = "male"\n2 = ""\n"" = "unknown"'
+    genders = mapped("sex,n\n1,a\n1.0,b\n2,c\n,d\n10,e\n", mapping)["gender"]
+    assert genders == ["male", "male", None, "unknown", "10"]
+
+
+def test_only_our_fields_match_regardless_of_case_and_spacing(mapped):
+    names = list(mapped("Product ID,advertiserId, My Column ,\n1,2,3,4\n"))
+    assert names == ["product_id", "advertiser_id", "My Column", "column_4"]
+
+
+def test_exact_name_wins_over_another_spelling(mapped):
+    assert mapped("userId,user_id\n1,2\n") == {"userId": ["1"], "user_id": ["2"]}
+
+
+def test_two_spellings_of_a_field_are_refused(mapped):
+    with pytest.raises(DpaError, match="'userId' and 'User ID' would both be user_id"):
+        mapped("userId,User ID\n1,2\n")
+
+
+def test_column_that_the_mapping_displaces_is_kept(mapped):
+    columns = mapped("sku,product_id\na,b\n", 'columns.product_id = "sku"')
+    assert columns == {"product_id": ["a"], "product_id_raw": ["b"]}
+
+
+@pytest.mark.parametrize("mapping", ['columns.product_id = "sku"', 'values.gender.0 = "f"'])
+def test_column_that_the_file_lacks_is_an_error_that_lists_its_columns(mapped, mapping):
+    with pytest.raises(DpaError, match=r"(columns.product_id|values.gender).*Its columns are: app, os\."):
+        mapped("app,os\n1,2\n", mapping)
+
+
+@pytest.mark.parametrize(
+    ("mapping", "named"),
+    [
+        ("[colums]", "colums: unknown key"),
+        ("columns.timestamp = 3", "columns.timestamp"),
+        ('time.zone = "Paris"', "time.zone"),
+        ('time.unit = "days"', "time.unit"),
+        ('time.format = "dd/mm/yyyy"', "time.format"),
+        ('time = { format = "%Y-%m-%d", unit = "s" }', "not both"),
+        ('columns.site = "a"\nconstants.site = "b"', "site is also under"),
+        ("constants.site.a = 1", "constants.site"),
+        ('values.gender = { 1 = "m", "1.0" = "f" }', "values.gender"),
+        ("[columns", "not valid TOML"),
+    ],
+)
+def test_mistakes_name_their_key(write, mapping, named):
+    with pytest.raises(DpaError, match=named):
+        load_mapping(write(mapping, "mapping.toml"))
+
+
+@given(st.text("01.-aTRUEtrue| \t\xa0\u0301", max_size=6) | st.text(max_size=3) | st.just("True"))
+def test_shortcut_for_tidy_text_agrees_with_as_text(cell):
+    frame = pl.DataFrame({"a": [cell]})
+    mapped = ColumnMapper("frame", Mapping()).apply(next(FrameTable(frame).chunks()))
+    assert mapped["a"].to_list() == as_text(frame["a"]).to_list()

@@ -1,0 +1,121 @@
+import tempfile
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from dpa_core.store import id_index, merge, row_groups
+from dpa_core.store.batches import Origin
+from dpa_core.store.events import Selection
+from dpa_core.workspace import Workspace
+
+
+@pytest.fixture
+def small_sizes(monkeypatch):
+    """Lets a few dozen events reach row groups, chunks, merges on disk and shared indexes."""
+    monkeypatch.setattr(row_groups, "ROW_GROUP_ROWS", 3)
+    monkeypatch.setattr(row_groups, "CHUNK_ROWS", 8)
+    monkeypatch.setattr(merge, "MAX_WAITING_ROWS", 7)
+    monkeypatch.setattr(id_index, "MAX_UNINDEXED_FILES", 2)
+    monkeypatch.setattr(id_index, "MAX_UNINDEXED_ROWS", 10)
+
+
+def add(store, times, kind="clicks", **columns):
+    """Commits one batch, and returns its events as a scan should give them."""
+    keys = np.random.default_rng(store.newest_batch()).integers(0, 2**64, len(times), np.uint64)
+    events = pl.DataFrame({"timestamp": times, "_key": keys, **columns})
+    with store.new_batch(kind) as writer:
+        writer.add(kind, events)
+        batch = writer.commit(Origin(kind, "test", "", None, "", None))
+    return events.with_columns(_batch=pl.lit(batch, pl.Int64))
+
+
+BOUND = st.none() | st.integers(0, 6)
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=14), min_size=1, max_size=7),
+    st.builds(Selection, batch=st.integers(3, 7), start=BOUND, end=BOUND, after_batch=st.integers(0, 1)),
+)
+def test_reads_agree_with_filtering_and_sorting_everything(tmp_path_factory, small_sizes, batches, selection):
+    store = Workspace.create(tmp_path_factory.mktemp("workspace")).events
+    added = [add(store, times, event_id=[f"e{n}" for n in range(len(times))]) for times in batches]
+    start, end = selection.start or 0, 6 if selection.end is None else selection.end
+    expected = sorted(
+        (time, key, batch, event_id)
+        for time, key, event_id, batch in pl.concat(added).rows()
+        if start <= time < end and selection.after_batch < batch <= selection.batch
+    )
+
+    chunks = list(store.scan("clicks", ["event_id"], selection))
+    assert [row for chunk in chunks for row in chunk.rows()] == expected
+    assert all(0 < len(chunk) <= 10 for chunk in chunks)
+    assert sorted(store.read("clicks", ["event_id"], selection).rows()) == expected
+    found = store.find("clicks", pl.Series(["e0", "e9", "e0", "absent", None]), [], selection)
+    assert sorted(found.drop("_implied").rows()) == [row for row in expected if row[3] in ("e0", "e9")]
+    assert store.count("clicks", selection) >= len(expected)
+    if expected:
+        lowest, highest = store.span("clicks", selection)
+        assert start <= lowest <= expected[0][0] <= expected[-1][0] <= highest < end
+
+
+def test_deep_overlap_merges_on_disk_and_cleans_up(workspace, small_sizes, tmp_path, monkeypatch):
+    expected = pl.concat(add(workspace.events, [5] * 7, site=f"s{n}") for n in range(12)).sort("_key")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    chunks = workspace.events.scan("clicks", ["site"], Selection(12))
+    first = next(chunks)
+    assert list(tmp_path.glob("dpa-merge-*/*.parquet"))
+    assert pl.concat([first, *chunks]).select(expected.columns).equals(expected)
+    assert not list(tmp_path.glob("dpa-merge-*"))
+
+
+def test_column_that_a_file_lacks_is_null_or_false(workspace):
+    add(workspace.events, [1])
+    add(workspace.events, [2], site="s", clicked=True, cost_micros=5)
+    columns = ["site", "clicked", "cost_micros", "_implied", "never_seen"]
+    (events,) = workspace.events.scan("clicks", columns, Selection(2))
+    assert [row[3:] for row in events.rows()] == [
+        (None, False, None, False, None),
+        ("s", True, 5, False, None),
+    ]
+    assert workspace.events.read("pixel", columns, Selection(2)).schema == events.schema
+
+
+def test_listing_answers_without_the_files(workspace):
+    store = workspace.events
+    assert (
+        store.newest_batch(),
+        store.span("clicks", Selection(0)),
+        store.count("clicks", Selection(0)),
+    ) == (0, None, 0)
+    add(store, [7, 3], site=["s", None], blank=None)
+    add(store, [9], device="d")
+    add(store, [1], kind="pixel", action="view")
+    for path in workspace.home.rglob("*.parquet"):
+        path.unlink()
+    assert store.newest_batch() == 3
+    assert store.columns("clicks", 1) == {"timestamp", "_key", "site"}
+    assert store.columns("clicks", 3) == {"timestamp", "_key", "site", "device"}
+    assert (store.span("clicks", Selection(3)), store.count("clicks", Selection(3))) == ((3, 9), 3)
+    assert list(store.scan("clicks", [], Selection(3, start=10))) == []
+
+
+def test_find_opens_only_files_that_hold_an_id(workspace, small_sizes):
+    add(workspace.events, range(10), event_id=[f"old{n}" for n in range(10)])
+    for path in workspace.home.rglob("*.parquet"):
+        path.unlink()
+    add(workspace.events, range(10), event_id=[None, *(f"new{n}" for n in range(1, 10))])
+    found = workspace.events.find("clicks", pl.Series(["new4", "absent", ""]), [], Selection(2))
+    assert found.select("event_id", "timestamp").rows() == [("new4", 4)]
+
+
+def test_files_are_invisible_until_the_commit(workspace):
+    store = workspace.events
+    with store.new_batch("clicks") as writer:
+        writer.add("clicks", pl.DataFrame({"timestamp": [1], "_key": np.uint64([1])}))
+        assert store.read("clicks", [], Selection(1)).is_empty()
+    assert store.newest_batch() == 0
+    assert not list(workspace.home.rglob("*.parquet"))
