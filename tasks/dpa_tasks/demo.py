@@ -27,12 +27,12 @@ class _Progress(BaseModel):
 
 
 class DemoTraffic:
-    """Goes on from where it stopped. After a crash it repeats some events, which ingest takes as duplicates."""
+    """Goes on from where it stopped. What it repeats after a crash, ingest takes as duplicates."""
 
     def __init__(self, workspace: Workspace, now: int) -> None:
         if _holds_own_events(workspace):
             raise DpaError(
-                f"{workspace.home} holds events of your own, and the demo would mix simulated ones into them. "
+                f"{workspace.home} holds events of your own, and the demo would add simulated ones. "
                 "Give the demo another folder with --home or DPA_HOME, or run this one with `dpa up`."
             )
         self._workspace = workspace

@@ -7,60 +7,61 @@ import json
 import secrets
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping
+from configparser import ConfigParser
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
-from dpa_tasks.services import preload
+from dpa_tasks.services import airflow_sqlite, preload
 from dpa_tasks.services.addresses import Address
 from dpa_tasks.services.supervisor import Service, python_module
 
 USER = "admin"
 
-_DEFAULTS = {
-    "AIRFLOW__API__ENABLE_SWAGGER_UI": "false",  # that page loads its scripts from another host
-    "AIRFLOW__API__INSTANCE_NAME": "dpa",
-    "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
-    "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",  # the default asks a name server
-    "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
-    "AIRFLOW__CORE__PARALLELISM": "4",
-    "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",
-    "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
-    "AIRFLOW__WORKERS__EXECUTION_API_RETRIES": "8",  # a task may start before the API server listens
-    "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "30",  # training can keep every core busy
+_TUNING = {
+    "api.enable_swagger_ui": "false",  # that page loads its scripts from another host
+    "api.instance_name": "dpa",
+    "core.dags_are_paused_at_creation": "false",
+    "core.hostname_callable": "socket.gethostname",  # the default asks a name server
+    "core.load_examples": "false",
+    "core.parallelism": "4",
+    "dag_processor.min_file_process_interval": "300",  # the DAGs change only with an upgrade
+    "logging.colored_console_log": "false",
+    "scheduler.scheduler_idle_sleep_time": "0.3",
+    "workers.execution_api_retries": "8",  # a task may start before the API server listens
+    "workers.execution_api_timeout": "30",  # training can keep every core busy
 }
-"""The same variables in the operator's environment replace these."""
+"""The operator's AIRFLOW__SECTION__KEY variables replace these."""
 
 
 class EmbeddedAirflow:
     def __init__(self, home: Path, address: Address, environment: Mapping[str, str]) -> None:
         folder = home / "airflow"
         folder.mkdir(mode=0o700, exist_ok=True)
-        # Left to itself Airflow fills this with absolute paths, and the workspace could not be moved.
-        (folder / "airflow.cfg").touch(mode=0o600)
         keys = _kept(folder / "secrets.json", {"fernet_key": 32, "jwt_secret": 64, "secret_key": 32})
         passwords = folder / "passwords.json"
         self.password = _kept(passwords, {USER: 15})[USER]
         self._address = address
-        # These come last, so that variables meant for another Airflow never lead us into its database.
-        self._environment = {
-            **_DEFAULTS,
-            **environment,
-            "AIRFLOW_CONFIG": str(folder / "airflow.cfg"),
-            "AIRFLOW_HOME": str(folder),
-            "AIRFLOW__API__BASE_URL": address.url,
-            "AIRFLOW__API__HOST": address.host,
-            "AIRFLOW__API__PORT": str(address.port),
-            "AIRFLOW__API__SECRET_KEY": keys["secret_key"],
-            "AIRFLOW__API_AUTH__JWT_SECRET": keys["jwt_secret"],
-            "AIRFLOW__CORE__DAGS_FOLDER": str(files("dpa_dags")),
-            "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{address.url}/execution/",
-            "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
-            "AIRFLOW__CORE__FERNET_KEY": keys["fernet_key"],
-            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(passwords),
-            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
-            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{folder / 'airflow.db'}",
+        wiring = {
+            "api.base_url": address.url,
+            "api.host": address.host,
+            "api.port": str(address.port),
+            "api.secret_key": keys["secret_key"],
+            "api_auth.jwt_secret": keys["jwt_secret"],
+            "core.dags_folder": str(files("dpa_dags")),
+            "core.execution_api_server_url": f"{address.url}/execution/",
+            "core.executor": "LocalExecutor",
+            "core.fernet_key": keys["fernet_key"],
+            "core.simple_auth_manager_passwords_file": str(passwords),
+            "core.simple_auth_manager_users": f"{USER}:admin",
+            "database.sql_alchemy_conn": f"sqlite:///{folder / 'airflow.db'}",
+            "database.sql_alchemy_connect_args": f"{airflow_sqlite.__name__}.CONNECT_ARGS",
         }
+        _write_config(folder / "airflow.cfg", _TUNING | wiring)
+        # Variables meant for another Airflow must not lead this one into its database.
+        ours = ("AIRFLOW_CONFIG", *(f"AIRFLOW__{key.replace('.', '__').upper()}" for key in wiring))
+        self._environment = {name: value for name, value in environment.items() if not name.startswith(ours)}
+        self._environment["AIRFLOW_HOME"] = str(folder)
 
     def migration(self) -> Service:
         return Service("airflow-migration", python_module("airflow", "db", "migrate"), self._environment)
@@ -85,6 +86,20 @@ class EmbeddedAirflow:
     def _is_healthy(self, key: str) -> bool:
         page = self._address.fetch("/api/v2/monitor/health")
         return page is not None and json.loads(page)[key]["status"] == "healthy"
+
+
+def _write_config(path: Path, settings: Mapping[str, str]) -> None:
+    """A file, not variables, so that Airflow's own command line needs only AIRFLOW_HOME."""
+    config = ConfigParser()
+    for name, value in settings.items():
+        section, key = name.split(".")
+        config.read_dict({section: {key: value.replace("%", "%%")}})
+    path.touch(mode=0o600)
+    with path.open("w", encoding="utf-8") as file:
+        file.write(
+            "# `dpa up` writes this file at each start. Set AIRFLOW__SECTION__KEY variables instead.\n"
+        )
+        config.write(file)
 
 
 def _kept(path: Path, sizes: Mapping[str, int]) -> dict[str, str]:

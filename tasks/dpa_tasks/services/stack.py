@@ -90,6 +90,7 @@ def _mlflow_server(workspace: Workspace, address: Address, environment: dict[str
         *("--default-artifact-root", (workspace.home / "mlartifacts").as_uri(), "--no-serve-artifacts"),
     )
     defaults = {
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",  # a proxy to other hosts
         "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": address.url,  # off loopback, MLflow would refuse its own pages
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # job workers that dpa never uses
     }

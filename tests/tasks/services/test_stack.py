@@ -1,11 +1,17 @@
+import os
 import socket
+import sqlite3
 import stat
+import subprocess
+import sys
+from contextlib import closing
 
 import pytest
 
 from dpa_core.errors import DpaError
 from dpa_tasks.services.addresses import LOOPBACK, Address
 from dpa_tasks.services.airflow_services import EmbeddedAirflow
+from dpa_tasks.services.airflow_sqlite import CONNECT_ARGS
 from dpa_tasks.services.stack import claim_stack
 
 ANY_PORT = 0
@@ -57,6 +63,22 @@ def test_the_environment_tunes_airflow_but_cannot_name_another_database(tmp_path
         "AIRFLOW__CORE__PARALLELISM": "9",
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": "sqlite:///team.db",
     }
-    environment = EmbeddedAirflow(tmp_path, Address(LOOPBACK, 1), operators).migration().environment
-    assert environment["AIRFLOW__CORE__PARALLELISM"] == "9"
-    assert environment["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] == f"sqlite:///{tmp_path}/airflow/airflow.db"
+    airflow = EmbeddedAirflow(tmp_path, Address(LOOPBACK, 1), os.environ | operators)
+    program = "from airflow.settings import conf, engine; print(conf.get('core', 'parallelism'), engine.url)"
+    seen = subprocess.check_output(
+        [sys.executable, "-c", program], env=airflow.migration().environment, text=True
+    )
+    assert seen.splitlines()[-1] == f"9 sqlite:///{tmp_path}/airflow/airflow.db"
+
+
+def test_a_savepoint_that_has_read_can_still_write(tmp_path):
+    with (
+        closing(sqlite3.connect(tmp_path / "airflow.db", **CONNECT_ARGS)) as backfill,
+        closing(sqlite3.connect(tmp_path / "airflow.db", timeout=0, isolation_level=None)) as scheduler,
+    ):
+        scheduler.executescript("PRAGMA journal_mode=WAL; CREATE TABLE alembic_version (version_num)")
+        backfill.cursor().execute("SAVEPOINT run").execute("SELECT * FROM alembic_version").fetchall()
+        with pytest.raises(sqlite3.OperationalError, match="locked"):
+            scheduler.execute("INSERT INTO alembic_version VALUES ('scheduler')")
+        backfill.cursor().execute("INSERT INTO alembic_version VALUES ('backfill')").execute("RELEASE run")
+        assert scheduler.execute("SELECT * FROM alembic_version").fetchall() == [("backfill",)]
