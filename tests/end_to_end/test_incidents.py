@@ -1,0 +1,91 @@
+"""What an operator sees when something goes wrong."""
+
+import signal
+import socket
+from contextlib import suppress
+from datetime import datetime
+
+import polars as pl
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from dpa_core.clock import DAY, MINUTE, to_micros
+from dpa_core.simulation.traffic import Market
+from dpa_core.workspace import Workspace
+
+OPENING = to_micros(datetime(2026, 1, 1))
+
+
+@pytest.fixture(scope="module")
+def troubled(serve, tmp_path_factory):
+    """A day's log in the inbox, in which a bot clicks every ad from 20:00 to 20:15, beside a broken file."""
+    home = Workspace.create(tmp_path_factory.mktemp("troubled") / "workspace").home
+    market = Market(opens_at=OPENING)
+    day = market.traffic(OPENING, OPENING + DAY, 2000)
+    flooded = market.traffic(OPENING + 1200 * MINUTE, OPENING + 1215 * MINUTE, 2000).impressions
+    bot = flooded.select("timestamp", impression_id=pl.col("event_id"))
+    day.impressions.write_parquet(home / "inbox/impressions/day.parquet", mkdir=True)
+    day.clicks.write_parquet(home / "inbox/clicks/day.parquet", mkdir=True)
+    bot.write_parquet(home / "inbox/clicks/bot.parquet")
+    (home / "inbox/clicks/broken.parquet").write_bytes(b"cut off")
+    with serve("up", home, signal.SIGINT) as dpa:
+        yield dpa
+
+
+def test_a_held_window_fails_one_task_once_and_the_rest_is_promoted(troubled):
+    run = troubled.finished_run("click")
+    assert (run.state, run.states["check_held_windows"], run.states["promote"]) == (
+        "failed",
+        "failed",
+        "success",
+    )
+    assert run.tasks["check_held_windows"]["try_number"] == 1
+    assert "2026-01-01T20:00" in run.log("check_held_windows")
+    assert "bots" in run.log("check_held_windows")
+    assert troubled.champion("click")["version"] == "1"
+
+
+def test_the_red_task_links_to_the_data_docs(troubled, log_in):
+    page = log_in(troubled)
+    page.goto(f"{troubled.finished_run('click').url}/tasks/check_held_windows/details")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Data Docs").click()
+    expect(opened.value.frame_locator("iframe").first.locator("body")).to_contain_text("1 held")
+
+
+def test_a_refused_file_fails_the_run_that_met_it_and_training_goes_on(troubled):
+    runs = [troubled.finished_run(model) for model in ("click", "conversion", "lookalike")]
+    (run,) = [run for run in runs if run.states["load_inbox"] == "failed"]
+    assert (run.state, run.states["train"], run.states["evaluate_and_log"]) == (
+        "failed",
+        "success",
+        "success",
+    )
+    assert run.tasks["load_inbox"]["try_number"] == 1
+    assert "broken.parquet" in run.log("load_inbox")
+
+
+def test_a_busy_port_is_named_before_the_demo_does_any_work(launch, workspace):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        with launch("demo", workspace.home, f"--airflow-port={port}") as dpa:
+            dpa.assert_ends(1, [])
+    assert f"port {port} " in dpa.output and "--airflow-port" in dpa.output
+    assert workspace.events.newest_batch() == 0
+
+
+def test_a_dead_server_is_named_and_the_others_stop(launch, workspace):
+    def scheduler():
+        for process in dpa.descendants():
+            with suppress(psutil.NoSuchProcess):
+                if process.cmdline()[3:6] == ["dpa_tasks.services.preload", "airflow", "scheduler"]:
+                    return process
+        return None
+
+    with launch("up", workspace.home) as dpa:
+        victim = dpa.wait_for(scheduler)
+        descendants = dpa.descendants()
+        victim.kill()
+        dpa.assert_ends(1, descendants)
+    assert "dpa: airflow-scheduler stopped with exit code 137" in dpa.output

@@ -1,0 +1,22 @@
+import shutil
+from pathlib import Path
+
+import polars as pl
+
+MAPPING = Path(__file__).parents[2] / "examples/amex_ad_clicks/mapping.toml"
+
+
+def test_a_real_log_goes_from_the_inbox_to_a_click_champion(serve, workspace, shared_data):
+    log = shared_data / "amex_ad_clicks/clicks.csv.gz"
+    inbox = workspace.home / "inbox/impressions"
+    inbox.mkdir(parents=True, exist_ok=True)
+    shutil.copy(MAPPING, inbox)
+    shutil.copy(log, inbox)
+    with serve("up", workspace.home) as dpa:
+        assert set(dpa.finished_run("click").states.values()) == {"success"}
+        assert dpa.champion("click")["version"] == "1"
+        # The log has no conversions and no pixel events, and that fails no run.
+        assert [dpa.finished_run(model).state for model in ("conversion", "lookalike")] == ["success"] * 2
+        learned = dpa.status()["click"]
+    clicked = pl.read_csv(log)["is_click"]
+    assert (learned["events"], learned["positives"]) == (len(clicked), clicked.sum())
