@@ -93,7 +93,7 @@ class DelimitedTable:
             if next(islice(file, self._found.last_line, None), None) is None:
                 return  # Arrow takes a header with no rows for a fault
         yield from arrow_csv.open_csv(
-            pa.input_stream(self._source.path, compression="gzip" if self._source.gzipped else None),
+            pa.input_stream(self._source.open_native(), compression="gzip" if self._source.gzipped else None),
             arrow_csv.ReadOptions(
                 column_names=schema.names,
                 skip_rows=self._found.last_line,

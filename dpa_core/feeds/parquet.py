@@ -50,8 +50,8 @@ class ParquetTable:
                 with self._source.open() as file:
                     shutil.copyfileobj(file, unzipped)
             try:
-                with pq.ParquetFile(unzipped if self._source.gzipped else self._source.path) as parquet:
-                    yield parquet
+                with self._source.open_native() as stored:
+                    yield pq.ParquetFile(unzipped if self._source.gzipped else stored)
             except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
                 raise DpaError(
                     f"{self._source.path} cannot be read as Parquet ({str(error).strip()}). Export it again."

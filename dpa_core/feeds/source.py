@@ -4,6 +4,7 @@ import codecs
 import gzip
 import hashlib
 import io
+import os
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import IO, Protocol, cast
 
 import polars as pl
+import pyarrow as pa
 
 from dpa_core.errors import DpaError
 
@@ -73,6 +75,10 @@ class Source:
 
     def open(self) -> IO[bytes]:
         return _open(self.path, self.gzipped)
+
+    def open_native(self) -> pa.NativeFile:
+        """The file as stored, for Arrow, which takes a name that is not UTF-8 only as bytes."""
+        return pa.OSFile(os.fsencode(self.path))
 
     def open_text(self) -> IO[str]:
         return io.TextIOWrapper(self.open(), encoding="utf-8-sig", newline="")

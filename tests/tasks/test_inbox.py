@@ -46,6 +46,13 @@ def test_unfinished_and_hidden_files_wait(workspace):
     assert listing(workspace) == before
 
 
+def test_long_name_and_name_that_is_not_utf8_load(workspace):
+    drop(workspace, "clicks/" + os.fsdecode(b"caf\xe9.csv"))
+    drop(workspace, "clicks/" + "x" * 251 + ".csv", "not,a,log")
+    report = load_inbox(workspace)
+    assert (len(report.loaded), len(report.refused)) == (1, 1)
+
+
 def test_reused_name_overwrites_nothing(workspace):
     for text in (LOG, LOG.replace(",p\n", ",q\n")):
         drop(workspace, "clicks/a.csv", text)
