@@ -1,6 +1,7 @@
 """Raw values as text, so that one id is one value however it was read."""
 
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 SEPARATOR = "|"
 """Between the values of a multi-value cell."""
@@ -15,7 +16,7 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.to_frame("cell").select(_text(pl.col("cell"), column.dtype)).to_series().alias(column.name)
 
 
-def _text(cell: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+def _text(cell: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
     if dtype.is_integer():
         return cell.cast(pl.String)
     if dtype.is_float():

@@ -129,7 +129,7 @@ class _Past:
 
     def _passed_within(self, window: int, span: int) -> np.ndarray:
         first, last = self._windows.searchsorted([window - span, window])
-        return np.flatnonzero(self._passed[first:last]) + first
+        return np.arange(first, last)[self._passed[first:last]]
 
     def _volume(self, window: int, baseline: np.ndarray, total: Tally) -> Iterator[Limit]:
         # Without a whole day behind it, the baseline may have seen only the night.

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-import numpy as np
-
 from dpa_core.chain.steps import Integers, Marks, Step, Tally, Verdict
 
 # Fewer late examples than both of these cannot move a model far, in whatever order it meets them.
@@ -30,7 +28,7 @@ def floor_to(time: int, width: int) -> int:
 
 def due_at(time: Integers, head: Marks, target: Marks, width: int) -> Integers:
     """The end of the step that each example falls due in: its own window's, or if late the next one's."""
-    return np.minimum(np.maximum(time - time % width, head.end) + width, target.end)
+    return (time // width * width + width).clip(head.end + width, target.end)
 
 
 def lay_steps(head: Marks, target: Marks, width: int, verdicts: Iterable[tuple[int, Verdict]]) -> list[Step]:

@@ -1,6 +1,6 @@
 """Thresholds on the lookalike score that admit each advertiser's chosen share of users."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -41,7 +41,7 @@ def in_audience(
     """Whole cells of users tie at the threshold, so a stable hash admits `tie_share` of them."""
     salt = int(stable_hash(pl.Series([advertiser_id]))[0])
     lot = stable_hash(user_ids, salt) / 2.0**64
-    return (scores > threshold) | ((scores == threshold) & (lot < tie_share))
+    return np.where(lot < tie_share, scores >= threshold, scores > threshold)
 
 
 def _cut(
@@ -54,5 +54,5 @@ def _cut(
     return -negated[last], np.clip((shares - above) / at[last], 0, 1)
 
 
-def _table(rows: list[tuple[object, ...]], *numbers: str) -> pl.DataFrame:
+def _table(rows: Sequence[tuple[object, ...]], *numbers: str) -> pl.DataFrame:
     return pl.DataFrame(rows, {"advertiser_id": pl.String} | dict.fromkeys(numbers, pl.Float64), orient="row")

@@ -5,7 +5,10 @@ that is in the impression's step, it is the impression's label. Otherwise it tra
 together with the undoing of the negative.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
@@ -13,7 +16,7 @@ from pydantic import Field
 
 from dpa_core.chain.checks import Counted
 from dpa_core.chain.steps import Marks, Position
-from dpa_core.chain.stretches import Stretch
+from dpa_core.chain.stretches import MAX_EXAMPLES, Stretch
 from dpa_core.clock import MINUTE
 from dpa_core.features.stored import StoredFeatures
 from dpa_core.models.advertisers import AdvertiserSettings
@@ -68,7 +71,33 @@ class Click(Recipe[ClickSettings]):
             yield chunk.with_columns(_trial=True, _positive="clicked")
         yield self._first_clicks(before, end, selections).with_columns(_trial=False, _positive=True)
 
-    def examples(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
+    def lessons(self, stretches: Sequence[Stretch], state: Checkpoint) -> Iterator[Iterator[Examples]]:
+        """Small days share one reading of their users' history, which is a month long for each."""
+        sizes = np.cumsum([stretch.lesson.trials for stretch in stretches]) // MAX_EXAMPLES
+        for _, pairs in groupby(zip(sizes, stretches, strict=True), key=itemgetter(0)):
+            together = [stretch for _, stretch in pairs]
+            features = StoredFeatures(
+                self.store, self.batch, self.feature_names, partial(self._audience, together)
+            )
+            yield from (self._examples(stretch, state, features) for stretch in together)
+
+    def snapshot(
+        self, state: Checkpoint, position: Position, advertisers: Mapping[str, AdvertiserSettings]
+    ) -> Snapshot:
+        """The table lists the products that have a vector of their own."""
+        products = state.model.products().filter("own_vector").select(*PRODUCT, impressions="events")
+        ranked = products.sort("impressions", *PRODUCT, descending=[True, False, False])
+        return Snapshot(self.name, state.model.scorer(), ranked)
+
+    def _audience(self, stretches: Sequence[Stretch]) -> Iterator[pl.DataFrame]:
+        before, end = stretches[0].before, stretches[-1].after.marks.end
+        released = {window for stretch in stretches for window in stretch.released if window in before.held}
+        selections = self.unlearned(before, end, released)
+        yield from self._impressions(["user_id"], selections, ordered=False)
+        clicked = self._first_clicks(before, end, selections)["event_id"]
+        yield self.store.find("impressions", clicked, ["user_id"], Selection(self.batch))
+
+    def _examples(self, stretch: Stretch, state: Checkpoint, features: StoredFeatures) -> Iterator[Examples]:
         self.evict(state, stretch)
         end = stretch.after.marks.end
         selections = self.unlearned(stretch.before, end, stretch.released)
@@ -78,12 +107,6 @@ class Click(Recipe[ClickSettings]):
         )
         prompt = clicks["_step"].to_numpy() == shown_in
         slow = clicks.filter(~prompt)
-
-        def audience() -> Iterator[pl.DataFrame]:
-            yield from self._impressions(["user_id"], selections, ordered=False)
-            yield self.store.find("impressions", slow["event_id"], ["user_id"], Selection(self.batch))
-
-        features = StoredFeatures(self.store, self.batch, self.feature_names, audience)
         labelled = clicks["_key"].filter(prompt).implode()
         impressions = (
             due_in(stretch, chunk).with_columns(
@@ -93,14 +116,6 @@ class Click(Recipe[ClickSettings]):
         )
         for events in _merge(impressions, self._corrections(slow, stretch, features.columns)):
             yield Examples.of(features.of(events), events)
-
-    def snapshot(
-        self, state: Checkpoint, position: Position, advertisers: Mapping[str, AdvertiserSettings]
-    ) -> Snapshot:
-        """The table lists the products that have a vector of their own."""
-        products = state.model.products().filter("own_vector").select(*PRODUCT, impressions="events")
-        ranked = products.sort("impressions", *PRODUCT, descending=[True, False, False])
-        return Snapshot(self.name, state.model.scorer(), ranked)
 
     def _impressions(
         self, columns: list[str], selections: list[Selection], ordered: bool

@@ -1,6 +1,6 @@
 """The conversion model: each click is a negative, each conversion a positive with its click's features."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from dpa_core.chain.steps import Marks, Position
 from dpa_core.chain.stretches import MAX_EXAMPLES, Stretch
 from dpa_core.clock import DAY, HOUR
 from dpa_core.features.stored import StoredFeatures
-from dpa_core.hashing import mix
+from dpa_core.hashing import stable_hash
 from dpa_core.models.advertisers import AdvertiserSettings
 from dpa_core.models.attribution import borrow_context
 from dpa_core.models.checkpoint import Checkpoint
@@ -61,13 +61,8 @@ class Conversion(Recipe[ConversionSettings]):
             chunk = chunk.filter(~learned_by(before, chunk) & ~chunk["repeat"].to_numpy())
             yield chunk.with_columns(_trial=~pl.col("_label"), _positive="_label")
 
-    def examples(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
-        """A step's examples are shuffled by their hash. A huge step is read once per share of the hashes."""
-        self.evict(state, stretch)
-        start = min([self._since(stretch.before.marks), *stretch.released])
-        shares = -(-stretch.lesson.trials // MAX_EXAMPLES) or 1
-        for share in range(shares):
-            yield self._examples(stretch, start, share, shares)
+    def lessons(self, stretches: Sequence[Stretch], state: Checkpoint) -> Iterator[Iterator[Examples]]:
+        return (self._lesson(stretch, state) for stretch in stretches)
 
     def wishes(self, advertisers: Mapping[str, AdvertiserSettings]) -> Mapping[str, Decimal]:
         return {name: own.target_cpa for name, own in advertisers.items() if own.target_cpa}
@@ -96,6 +91,14 @@ class Conversion(Recipe[ConversionSettings]):
         products = products.join(targets, on="advertiser_id", maintain_order="left")
         return Snapshot(self.name, state.model.scorer(), products)
 
+    def _lesson(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
+        """A step's examples are shuffled by their hash. A huge step is read once per share of the hashes."""
+        self.evict(state, stretch)
+        start = min([self._since(stretch.before.marks), *stretch.released])
+        shares = -(-stretch.lesson.trials // MAX_EXAMPLES) or 1
+        for share in range(shares):
+            yield self._examples(stretch, start, share, shares)
+
     def _examples(self, stretch: Stretch, start: int, share: int, shares: int) -> Examples:
         features = StoredFeatures(self.store, self.batch, self.feature_names, lambda: [events])
         columns = list(dict.fromkeys([*features.columns, *PRODUCT, "user_id"]))
@@ -103,7 +106,7 @@ class Conversion(Recipe[ConversionSettings]):
         for chunk in self._events(columns, start, stretch.after.marks.end):
             chunk = due_in(stretch, chunk.filter(~pl.col("repeat")))
             # Salted by the label, or a conversion that a click's row implies could sit beside that click.
-            order = mix(chunk["_key"].to_numpy() + chunk["_label"].to_numpy().astype(np.uint64))
+            order = stable_hash(chunk["_label"], chunk["_key"].to_numpy())
             parts.append(
                 chunk.with_columns(_order=pl.Series(order)).filter(order % np.uint64(shares) == share)
             )

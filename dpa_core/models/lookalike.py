@@ -1,7 +1,7 @@
 """The lookalike model: who buys a product in the advertiser's shop, against who sees ads at all."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -63,15 +63,8 @@ class Lookalike(Recipe[LookalikeSettings]):
         for chunk in self._positives(self.unlearned(Position(head.end, head), end)):
             yield chunk.with_columns(_trial=True, _positive=True)
 
-    def examples(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
-        selections = self.unlearned(stretch.before, stretch.after.marks.end, stretch.released)
-        events = pl.concat(due_in(stretch, chunk) for chunk in self._positives(selections))
-        values = prepare(events, self._columns).hstack(events.select("_step", "timestamp", "_key"))
-        known = values.filter(is_known(self._user_features)).sort("timestamp", "_key")
-        state.notes["dropped_unknown_age_or_gender"] = values.height - known.height
-        for (index,), positives in known.group_by("_step", maintain_order=True):
-            yield from self._step_examples(stretch, index, positives, state)
-        self.evict(state, stretch)
+    def lessons(self, stretches: Sequence[Stretch], state: Checkpoint) -> Iterator[Iterator[Examples]]:
+        return (self._lesson(stretch, state) for stretch in stretches)
 
     def evict(self, state: Checkpoint, stretch: Stretch) -> None:
         """Runs after the day, so that day counts as one of absence."""
@@ -120,6 +113,16 @@ class Lookalike(Recipe[LookalikeSettings]):
             for chunk in self.store.scan("pixel", columns, selection, ordered=False):
                 chunk = chunk.filter(pl.col("action").is_in(_POSITIVE_ACTIONS))
                 yield chunk.with_columns(_time="timestamp", _window=self.window_of("timestamp"))
+
+    def _lesson(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
+        selections = self.unlearned(stretch.before, stretch.after.marks.end, stretch.released)
+        events = pl.concat(due_in(stretch, chunk) for chunk in self._positives(selections))
+        values = prepare(events, self._columns).hstack(events.select("_step", "timestamp", "_key"))
+        known = values.filter(is_known(self._user_features)).sort("timestamp", "_key")
+        state.notes["dropped_unknown_age_or_gender"] = values.height - known.height
+        for (index,), positives in known.group_by("_step", maintain_order=True):
+            yield from self._step_examples(stretch, index, positives, state)
+        self.evict(state, stretch)
 
     def _step_examples(
         self, stretch: Stretch, index: int, positives: pl.DataFrame, state: Checkpoint

@@ -1,7 +1,7 @@
 """What a model must say about itself for the chain to plan, train and publish it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
@@ -92,8 +92,8 @@ class Recipe(ABC, Generic[S]):
         """
 
     @abstractmethod
-    def examples(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
-        """What the stretch learns, in order."""
+    def lessons(self, stretches: Sequence[Stretch], state: Checkpoint) -> Iterator[Iterator[Examples]]:
+        """What each stretch learns, in order. Each is read to its end before the next is asked for."""
 
     @abstractmethod
     def snapshot(

@@ -69,7 +69,7 @@ class Ledger:
     def reach(self) -> int | None:
         """The furthest that any generation has come; a rebuild is not done before it is there."""
         with self._database.read() as connection:
-            return connection.scalar(sa.select(sa.func.max(steps.c.end)).where(self._own))
+            return connection.execute(sa.select(sa.func.max(steps.c.end)).where(self._own)).scalar()
 
     def verdicts(self, head: Head, start: int, end: int | None = None) -> list[Verdict]:
         """Each window's latest verdict as of `head`, in time order."""
@@ -104,7 +104,7 @@ class Ledger:
     def made_by(self, head: Head) -> int | None:
         """The run that committed it."""
         with self._database.read() as connection:
-            return connection.scalar(sa.select(steps.c.run_id).where(steps.c.id == head.step_id))
+            return connection.execute(sa.select(steps.c.run_id).where(steps.c.id == head.step_id)).scalar()
 
     def commit(
         self, run_id: int, expected: int, parent: int, made: Sequence[tuple[Step, Result]], head: Head
@@ -153,7 +153,7 @@ class Ledger:
         }
 
     def _entries(self, *conditions: sa.ColumnElement[bool]) -> list[Entry]:
-        query = sa.select(steps.c["id", "generation", "run_id", "end", "batch", "result"])
+        query = sa.select(*steps.c["id", "generation", "run_id", "end", "batch", "result"])
         with self._database.read() as connection:
             rows = connection.execute(
                 query.where(self._own, ~steps.c.empty, *conditions).order_by(steps.c.id)

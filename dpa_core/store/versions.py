@@ -62,7 +62,7 @@ class Versions:
             connection.execute(ruled.values(gate=gate, reason=reason))
 
     def last_move(self) -> Move | None:
-        query = sa.select(alias_moves.c["id", "source", "target", "done"]).where(
+        query = sa.select(*alias_moves.c["id", "source", "target", "done"]).where(
             alias_moves.c.model == self._model
         )
         with self._database.read() as connection:

@@ -1,7 +1,7 @@
 """Carrying out a plan: learning its steps, and committing them with checkpoints."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -38,13 +38,17 @@ class Trainer:
         steps = [step for step in plan.steps if not resumed or step.marks.end > head.position.marks.end]
         expected = head.step_id if resumed else plan.expected
         stretches = list(cut_stretches(head.position, steps, self.recipe.long_gap))
-        state = self._restore(head) if any(stretch.lesson for stretch in stretches) else None
+        learning = [stretch for stretch in stretches if stretch.lesson]
+        state = self._restore(head) if learning else None
+        lessons = self.recipe.lessons(learning, state) if state else iter(())
         scorecard = Scorecard(self.rival)
         for group in _between_checkpoints(stretches):
             made: list[tuple[Step, Result]] = []
             before = head
             for stretch in group:
-                results = self._learn(stretch, state, head, scorecard)
+                results = [Result()] * len(stretch.steps)
+                if state and stretch.lesson:
+                    results = _learn(state.model, stretch, next(lessons), head, scorecard)
                 made += zip(stretch.steps, results, strict=True)
                 head = replace(
                     head,
@@ -73,21 +77,6 @@ class Trainer:
             return Checkpoint.load(self.files, head.checkpoint, self.recipe.settings.offset)
         return Checkpoint(OffsetModel(self.recipe.features, self.recipe.settings.offset))
 
-    def _learn(
-        self, stretch: Stretch, state: Checkpoint | None, head: Head, scorecard: Scorecard
-    ) -> list[Result]:
-        if not (state and stretch.lesson):
-            return [Result()] * len(stretch.steps)
-        temper = stretch.one_class and head.positives > 0
-        sheet = scorecard.open(stretch, head.generation, one_class=temper)
-        for examples in self.recipe.examples(stretch, state):
-            if temper:
-                scores = _teach_one_class(state.model, examples, stretch, head.positives)
-            else:
-                scores = examples.features.teach(state.model, examples.labels, examples.weights, stretch.day)
-            sheet.add(examples, scores)
-        return sheet.close()
-
     def _save(self, state: Checkpoint, head: Head) -> str:
         end = head.position.marks.end
         if not state.model.is_finite():
@@ -98,6 +87,20 @@ class Trainer:
         folder = f"checkpoints/{self.recipe.name}/{to_datetime(end):%Y%m%dT%H%M}-{uuid4().hex[:12]}"
         state.save(self.files, folder)
         return folder
+
+
+def _learn(
+    model: OffsetModel, stretch: Stretch, lesson: Iterable[Examples], head: Head, scorecard: Scorecard
+) -> list[Result]:
+    one_class = stretch.one_class and head.positives > 0
+    sheet = scorecard.open(stretch, head.generation, one_class)
+    for examples in lesson:
+        if one_class:
+            scores = _teach_one_class(model, examples, stretch, head.positives)
+        else:
+            scores = examples.features.teach(model, examples.labels, examples.weights, stretch.day)
+        sheet.add(examples, scores)
+    return sheet.close()
 
 
 def _teach_one_class(

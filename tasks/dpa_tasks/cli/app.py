@@ -1,13 +1,19 @@
 """The list of commands, and how their errors reach the operator."""
 
-import importlib
 import logging
 import sys
-from pathlib import Path
 
 import typer
 
 from dpa_core.errors import DpaError
+from dpa_tasks.cli.demo import demo
+from dpa_tasks.cli.ingest import ingest
+from dpa_tasks.cli.init import init
+from dpa_tasks.cli.run import run
+from dpa_tasks.cli.score import score
+from dpa_tasks.cli.snapshot import snapshot
+from dpa_tasks.cli.status import status
+from dpa_tasks.cli.up import up
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -17,9 +23,8 @@ def _root() -> None:
     """Dynamic product ads: from logs to promoted models."""
 
 
-for _name in ("init", "demo", "up", "ingest", "run", "status", "score", "snapshot"):
-    if Path(__file__).with_name(f"{_name}.py").exists():
-        app.command()(getattr(importlib.import_module(f"dpa_tasks.cli.{_name}"), _name))
+for _command in (init, demo, up, ingest, run, status, score, snapshot):
+    app.command()(_command)
 
 
 def main() -> None:

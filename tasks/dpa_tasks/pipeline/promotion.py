@@ -88,7 +88,7 @@ def _fails_to_load(
         return f"it does not load back from the registry ({error})"
     if not np.isfinite(expected).all():
         return "some of its scores are not finite"
-    if not np.array_equal(scores, expected):
+    if not np.array_equal(np.asarray(scores), expected):
         return "loaded back from the registry, it gives other scores than in memory"
     return None
 

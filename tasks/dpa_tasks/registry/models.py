@@ -56,7 +56,10 @@ def register(tracking: Tracking, run: str, snapshot: Snapshot, key: str, lineage
 
 def load_version(tracking: Tracking, model: str, version: int) -> PyFuncModel:
     with _fluent(tracking):
-        return mlflow.pyfunc.load_model(f"models:/{registered_name(model)}/{version}", suppress_warnings=True)
+        loaded: PyFuncModel = mlflow.pyfunc.load_model(
+            f"models:/{registered_name(model)}/{version}", suppress_warnings=True
+        )
+    return loaded
 
 
 def load_champion(tracking: Tracking, model: str) -> Snapshot:

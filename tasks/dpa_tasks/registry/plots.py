@@ -62,7 +62,7 @@ def progress_plot(model: str, entries: Sequence[Entry]) -> Figure:
     calibration.plot(pooled["end"], pooled["predicted"] / pooled["positives"], ".-")
     calibration.axhline(1, color="grey", linestyle="--", linewidth=1)
     calibration.set(ylabel="Predicted / observed", xlabel="Window end (UTC)")
-    calibration.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
+    calibration.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
     return figure
 
 

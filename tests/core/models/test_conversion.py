@@ -11,7 +11,7 @@ RATES = {("p", "home"): 0.3, ("p", "news"): 0.15, ("q", "home"): 0.1, ("q", "new
 CELLS = {"product_id": [p for p, _ in RATES], "page_section": [s for _, s in RATES]}
 
 
-def clicks_and_conversions(size=60_000, days=4):
+def clicks_and_conversions(size=200_000, days=4):
     random = np.random.default_rng(1)
     cell = random.integers(0, 4, size)
     clicks = pl.DataFrame(CELLS)[cell].with_columns(
@@ -85,7 +85,7 @@ def test_a_click_that_is_logged_both_ways_counts_once(workspace):
 
 
 def test_a_window_too_large_for_memory_is_learned_whole(workspace, monkeypatch):
-    monkeypatch.setattr(conversion, "MAX_EXAMPLES", 4000)
+    monkeypatch.setattr(conversion, "MAX_EXAMPLES", 20_000)
     clicks, converted = clicks_and_conversions(days=1)
     load(workspace, "clicks", clicks)
     load(workspace, "conversions", timestamp=converted["timestamp"], click_id=converted["event_id"])
