@@ -15,7 +15,6 @@ from dpa_core.text import as_text
 
 _RESERVED = frozenset({*TYPED_COLUMNS, "_row", "_identity"} - FIELDS)
 _LISTED_COLUMNS = 40
-_UNTIDY = r"^$|^\s|\s$|\.0$"
 
 
 def spelling_free(name: str) -> str:
@@ -122,9 +121,7 @@ class ColumnMapper:
 
     def _text(self, name: str, column: pl.Series, numbers: pl.Series) -> pl.Series:
         try:
-            # Most text needs no work, and looking is ten times as fast.
-            tidy = column.dtype == pl.String and not column.str.contains(_UNTIDY).any()
-            text = column if tidy else as_text(column)
+            text = as_text(column)
         except pl.exceptions.PolarsError as error:
             raise DpaError(
                 f"{self._source}: column {name!r} holds {column.dtype}, which has no form as text. "

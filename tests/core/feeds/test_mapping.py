@@ -1,14 +1,9 @@
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dpa_core.errors import DpaError
-from dpa_core.feeds.columns import ColumnMapper
-from dpa_core.feeds.mapping import Mapping, load_mapping
-from dpa_core.feeds.parquet import FrameTable
+from dpa_core.feeds.mapping import load_mapping
 from dpa_core.feeds.tables import read_table
-from dpa_core.text import as_text
 
 
 @pytest.fixture
@@ -85,10 +80,3 @@ def test_column_that_the_file_lacks_is_an_error_that_lists_its_columns(mapped, m
 def test_mistakes_name_their_key(write, mapping, named):
     with pytest.raises(DpaError, match=named):
         load_mapping(write(mapping, "mapping.toml"))
-
-
-@given(st.text("01.-aTRUEtrue| \t\xa0\u0301", max_size=6) | st.text(max_size=3) | st.just("True"))
-def test_shortcut_for_tidy_text_agrees_with_as_text(cell):
-    frame = pl.DataFrame({"a": [cell]})
-    mapped = ColumnMapper("frame", Mapping()).apply(next(FrameTable(frame).chunks()))
-    assert mapped["a"].to_list() == as_text(frame["a"]).to_list()
