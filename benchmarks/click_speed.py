@@ -15,9 +15,11 @@ from dpa_core.offset.model import OffsetModel
 from dpa_core.offset.settings import FeatureSet
 
 # The library's driver is the command line's: a parsing thread beside a learning thread, with no Python.
+# Its default table (-b 18) is its fastest here, at no cost in log loss; its default step is too large.
 _VOWPAL_WABBIT = """
 import sys, vowpalwabbit
-learner = vowpalwabbit.Workspace(f"-d {sys.argv[1]} -q up -b 22 --loss_function logistic --quiet")
+learner = vowpalwabbit.Workspace(f"-d {sys.argv[1]} -q up -l 0.05 --loss_function logistic --quiet")
+assert learner.get_weighted_examples() == int(sys.argv[3])
 open(sys.argv[2], "w").write(str(learner.get_sum_loss() / learner.get_weighted_examples()))
 """
 
@@ -31,7 +33,7 @@ def main(events: int = 20_800_000) -> None:
         log, text, loss = (workspace.home / name for name in ("window.parquet", "window.vw", "loss"))
         _write_window(events, log, text)
         kernel = _time_kernel(OffsetModel(features, settings), events)
-        peer = measure(sys.executable, "-c", _VOWPAL_WABBIT, text, loss)
+        peer = measure(sys.executable, "-c", _VOWPAL_WABBIT, text, loss, events)
         ingest = dpa(workspace, "ingest", "impressions", log)
         run = dpa(workspace, "run", "click")
         ledger = workspace.ledger("click")
