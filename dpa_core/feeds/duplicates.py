@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from dpa_core.errors import DpaError
+from dpa_core.store.batch_log import Load
 from dpa_core.store.batches import Origin
 from dpa_core.store.events import EventStore, Selection
 
@@ -17,39 +18,53 @@ class Distinct:
     events: pl.DataFrame
     conflicts: pl.Series
     """The id of each copy whose content differed from the one that is kept."""
+    earlier_batches: frozenset[int] = frozenset()
+    """Those that hold ids which were taken out."""
 
 
-def earlier_load(stores: Sequence[EventStore], origin: Origin) -> Origin | None:
+def earlier_load(stores: Sequence[EventStore], origin: Origin) -> Load | None:
     """The batch that already holds this data. Refuses a file that was read in another way before.
 
     Its rows would look new, and be counted twice.
     """
-    earlier = [other for store in stores for other in store.batches_like(origin)]
-    for other in earlier:
+    earlier = [load for store in stores for load in store.loads_like(origin)]
+    for load in earlier:
+        other = load.origin
         # Read the same way, a file can still give more rows than before: those that lay in the future.
         same_way = (
             other.mapping_digest == origin.mapping_digest and other.advertiser_id == origin.advertiser_id
         )
         if other.fingerprint == origin.fingerprint or same_way:
-            return other
-    for other in earlier:
+            return load
+    for load in earlier:
+        other = load.origin
         if other.advertiser_id == origin.advertiser_id or None in (other.advertiser_id, origin.advertiser_id):
             raise DpaError(
                 f"{origin.source} was already loaded (as {other.source}) with a different mapping or "
-                "options. Loading it again would count its events twice. To read it this way, load it into "
-                "a new workspace; to add rows that were rejected, put only those in a file."
+                "options. Loading it again would count its events twice. To read it this way, first run "
+                f"`dpa retract {load.batch}`; to add rows that were rejected, put only those in a file."
             )
     return None
+
+
+def recoverable(store: EventStore, kind: str, events: pl.DataFrame) -> pl.DataFrame:
+    """Of a file that is loaded again, the rows that a retraction may have taken away.
+
+    Those without an id were never left out, and those behind the horizon would undo retention.
+    """
+    return events.drop_nulls("event_id").filter(pl.col("timestamp") >= (store.horizon(kind) or 0))
 
 
 def without_stored_ids(stores: Sequence[EventStore], kind: str, distinct: Distinct) -> Distinct:
     """An implied click has its impression's id, which an explicit click is free to use as well."""
     events, conflicts = distinct.events, [distinct.conflicts]
+    earlier_batches: set[int] = set()
     for store in stores:
         stored = store.find(kind, events["event_id"], [], Selection(store.newest_batch()))
-        stored = stored.filter(~stored["_implied"]).select("event_id", stored_key="_key")
+        stored = stored.filter(~stored["_implied"]).select("event_id", "_batch", stored_key="_key")
         if not stored.is_empty():
             copies = events.select("event_id", "_key").join(stored, on="event_id")
             conflicts.append(copies.filter(pl.col("_key") != pl.col("stored_key"))["event_id"])
             events = events.join(stored, on="event_id", how="anti")
-    return Distinct(events, pl.concat(conflicts))
+            earlier_batches.update(stored["_batch"].unique())
+    return Distinct(events, pl.concat(conflicts), frozenset(earlier_batches))

@@ -10,7 +10,7 @@ import polars as pl
 
 from dpa_core.errors import DpaError
 from dpa_core.feeds.cleaning import Cleaner, Reading
-from dpa_core.feeds.duplicates import earlier_load, without_stored_ids
+from dpa_core.feeds.duplicates import earlier_load, recoverable, without_stored_ids
 from dpa_core.feeds.faults import BadRow
 from dpa_core.feeds.implied import iso_text, with_implied, with_times_as_text
 from dpa_core.feeds.kinds import find_kind
@@ -20,6 +20,7 @@ from dpa_core.feeds.rejects import Rejects
 from dpa_core.feeds.source import Table, inspect_source
 from dpa_core.feeds.staging import Staging
 from dpa_core.feeds.tables import open_table
+from dpa_core.store.batch_log import printable_name
 from dpa_core.store.batches import BatchWriter, Origin
 from dpa_core.store.events import EventStore
 
@@ -101,7 +102,7 @@ def _ingest(
             return report
         origin = Origin(
             kind=kind,
-            source=_printable(Path(source.name).name),
+            source=printable_name(source.name),
             fingerprint=staging.fingerprint,
             source_digest=source.digest,
             mapping_digest=reading.mapping.digest,
@@ -109,13 +110,14 @@ def _ingest(
         )
         with store.new_batch(kind) as writer:
             if earlier := earlier_load(stores, origin):
-                report = replace(report, notes=[*report.notes, f"Already loaded from {earlier.source}."])
-            else:
-                report = _write_new_events(stores, kind, staging, writer, report, progress)
+                note = f"Already loaded from {earlier.origin.source}."
+                report = replace(report, notes=[*report.notes, note])
+            if not earlier or earlier.incomplete:
+                report = _write_new_events(stores, kind, staging, writer, report, progress, bool(earlier))
             if rejects.count:
                 name = f"rejects/{kind}/{origin.source[:50]}.{uuid4().hex[:8]}.jsonl"
                 report = replace(report, rejects_file=rejects.save(store.files, name))
-            return replace(report, batch=writer.commit(origin)) if report.accepted else report
+            return replace(report, batch=writer.commit(origin, earlier.batch if earlier else None))
 
 
 def _read(
@@ -171,10 +173,14 @@ def _write_new_events(
     writer: BatchWriter,
     report: IngestReport,
     progress: Progress,
+    again: bool,
 ) -> IngestReport:
     accepted, conflicts, examples = 0, 0, list[str]()
     for distinct, done in staging.distinct():
+        if again:
+            distinct = replace(distinct, events=recoverable(stores[0], kind, distinct.events))
         new = without_stored_ids(stores, kind, distinct)
+        writer.overlaps(new.earlier_batches)
         for stored_kind, events in with_implied(kind, new.events):
             writer.add(stored_kind, events)
         accepted += len(new.events)
@@ -198,11 +204,6 @@ def _state(path: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
-
-
-def _printable(name: str) -> str:
-    """A file's name need not be UTF-8."""
-    return name.encode(errors="replace").decode()
 
 
 def _no_progress(_stage: str, _share: float) -> None:

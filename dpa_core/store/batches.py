@@ -1,10 +1,10 @@
 """Adding events: files are written first, and one transaction lists them as a batch."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from types import TracebackType
 from typing import Self
-from uuid import uuid4
 
 import polars as pl
 import sqlalchemy as sa
@@ -14,8 +14,9 @@ from dpa_core.store import row_groups
 from dpa_core.store.database import Database
 from dpa_core.store.files import FileStore
 from dpa_core.store.id_index import extend_indexes
-from dpa_core.store.row_groups import in_order, position, schema_for
-from dpa_core.store.schema.events import batches, event_files, event_row_groups
+from dpa_core.store.listing import Extent, WrittenFile, list_file, new_file_name
+from dpa_core.store.row_groups import in_order, schema_for
+from dpa_core.store.schema.events import batch_contents, batch_overlaps, batches, event_parts
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,14 @@ class Origin:
     """The advertiser that the whole file was loaded for, if any."""
 
 
-@dataclass(frozen=True)
-class _Written:
-    name: str
-    kind: str
-    columns: list[str]
-    groups: list[dict[str, int]]
-
-
 class BatchWriter:
     """Nothing is visible before `commit`, and leaving the block without it removes the files."""
 
     def __init__(self, database: Database, files: FileStore) -> None:
         self._database = database
         self._files = files
-        self._written: list[_Written] = []
+        self._written: list[WrittenFile] = []
+        self._overlapped: set[int] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -64,21 +58,29 @@ class BatchWriter:
         schema = schema_for(events.columns)
         filled = pl.DataFrame([column.cast(schema[column.name]) for column in events if column.count()])
         events = in_order(filled).rechunk()
-        day = clock.iso(events["timestamp"][0])[:10]
-        name = f"events/{kind}/{day}/{uuid4().hex}.parquet"
+        name = new_file_name(kind, events["timestamp"][0])
         size = row_groups.ROW_GROUP_ROWS
         with self._files.create(name) as file:
             events.write_parquet(file, compression="lz4", statistics=False, row_group_size=size)
-        groups = [_listing(events.slice(start, size), start) for start in range(0, events.height, size)]
-        self._written.append(_Written(name, kind, sorted(events.columns), groups))
+        groups = [Extent.of(group) for group in events.iter_slices(size)]
+        self._written.append(WrittenFile(name, kind, events.columns, groups))
 
-    def commit(self, origin: Origin) -> int:
-        """Returns the batch's number."""
+    def overlaps(self, earlier_batches: Iterable[int]) -> None:
+        """Notes that rows were left out because these batches hold their ids."""
+        self._overlapped.update(earlier_batches)
+
+    def commit(self, origin: Origin, completes: int | None = None) -> int | None:
+        """Returns the batch's number, or None if it has no events.
+
+        `completes` is the earlier load of the same file, if there is one.
+        """
+        if not (self._written or self._overlapped):
+            return None
         with self._database.write() as connection:
-            insert = batches.insert().values(loaded_at=clock.now(), **asdict(origin))
-            number: int = connection.execute(insert.returning(batches.c.number)).scalar_one()
-            for file in self._written:
-                _list_file(connection, number, file)
+            number = _list_batch(connection, origin, completes, self._written) if self._written else None
+            for earlier in sorted(self._overlapped - {completes}):
+                overlap = {"source": origin.source, "batch": completes or number, "earlier_batch": earlier}
+                connection.execute(batch_overlaps.insert(), overlap)
             # From here an interruption may leave unlisted files, but never a listing without its files.
             listed, self._written = self._written, []
         for kind in sorted({file.kind for file in listed if "event_id" in file.columns}):
@@ -86,28 +88,27 @@ class BatchWriter:
         return number
 
 
-def _listing(group: pl.DataFrame, first_row: int) -> dict[str, int]:
-    (first_time, first_key), (last_time, last_key) = position(group, 0), position(group, -1)
+def _list_batch(
+    connection: sa.Connection, origin: Origin, completes: int | None, written: list[WrittenFile]
+) -> int:
+    insert = batches.insert().values(loaded_at=clock.now(), completes=completes, **asdict(origin))
+    batch: int = connection.execute(insert.returning(batches.c.number)).scalar_one()
+    for file in written:
+        part = {"file": list_file(connection, file, batch, batch), "batch": batch, "kind": file.kind}
+        connection.execute(event_parts.insert(), [part | _bounds([group]) for group in file.groups])
+    for kind in {file.kind for file in written}:
+        files = [file for file in written if file.kind == kind]
+        columns = json.dumps(sorted({name for file in files for name in file.columns}))
+        bounds = _bounds([group for file in files for group in file.groups])
+        connection.execute(
+            batch_contents.insert().values(batch=batch, kind=kind, column_names=columns, **bounds)
+        )
+    return batch
+
+
+def _bounds(groups: list[Extent]) -> dict[str, int]:
     return {
-        "first_row": first_row,
-        "rows": group.height,
-        "first_time": first_time,
-        "first_key": first_key,
-        "last_time": last_time,
-        "last_key": last_key,
+        "rows": sum(group.rows for group in groups),
+        "first_time": min(group.first_time for group in groups),
+        "last_time": max(group.last_time for group in groups),
     }
-
-
-def _list_file(connection: sa.Connection, batch: int, file: _Written) -> None:
-    insert = event_files.insert().values(
-        name=file.name,
-        batch=batch,
-        kind=file.kind,
-        first_time=file.groups[0]["first_time"],
-        last_time=file.groups[-1]["last_time"],
-        rows=sum(group["rows"] for group in file.groups),
-        column_names=json.dumps(file.columns),
-        has_ids="event_id" in file.columns,
-    )
-    file_id = connection.execute(insert.returning(event_files.c.id)).scalar_one()
-    connection.execute(event_row_groups.insert(), [{"file": file_id, **group} for group in file.groups])

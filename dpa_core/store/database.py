@@ -1,5 +1,6 @@
 """The workspace's SQL database: the one commit point for batches and training steps."""
 
+import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,6 +45,13 @@ class Database:
         """A lock across processes that dies with its holder."""
         self._locks.mkdir(exist_ok=True)
         return FileLock(self._locks / f"{name}.lock")
+
+    @contextmanager
+    def shared_lock(self, name: str, alone: bool = False) -> Iterator[None]:
+        """Like `lock`, but any number may hold it together, unless one holds it `alone`."""
+        with (self._locks / f"{name}.shared").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            yield
 
     def _check_format(self, home: Path) -> None:
         if not sa.inspect(self._engine).has_table(store_format.name):
