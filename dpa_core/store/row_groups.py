@@ -37,7 +37,7 @@ class RowGroup:
     first: Position
     last: Position
     batch: int | None
-    """None in a scratch file, which has a `_batch` column of its own."""
+    """None in a scratch or compacted file, which has a `_batch` column of its own."""
 
 
 def schema_for(columns: Iterable[str]) -> pl.Schema:
@@ -83,9 +83,10 @@ def read_groups(groups: Sequence[RowGroup], schema: pl.Schema) -> pl.DataFrame:
         scans += [_scan([path], schema).slice(start, end - start) for start, end in _ranges(neighbours)]
         in_scan_order += neighbours
     events = pl.concat(pl.collect_all(scans))
-    if groups[0].batch is not None:
-        batches = np.array([group.batch for group in in_scan_order], np.int64)
-        events = events.with_columns(_batch=np.repeat(batches, [group.rows for group in in_scan_order]))
+    if any(group.batch is not None for group in groups):
+        batches = np.array([group.batch or 0 for group in in_scan_order], np.int64)
+        listed = pl.Series("_batch", np.repeat(batches, [group.rows for group in in_scan_order]))
+        events = events.with_columns(listed if batches.all() else events["_batch"].fill_null(listed))
     flags = [name for name, dtype in schema.items() if dtype == pl.Boolean]
     return events.with_columns(events[name].fill_null(False) for name in flags)
 
