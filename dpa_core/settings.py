@@ -11,6 +11,7 @@ from dpa_core.models.advertisers import AdvertiserSettings
 from dpa_core.models.click import ClickSettings
 from dpa_core.models.conversion import ConversionSettings
 from dpa_core.models.lookalike import LookalikeSettings
+from dpa_core.retention.settings import RetentionSettings
 from dpa_core.section import Section, describe_mistakes
 
 
@@ -37,6 +38,8 @@ class Settings(BaseSettings):
     mlflow_url: str | None = None
     """Where a browser finds the MLflow UI, for links. Default: the tracking server's address."""
     models: Models = Models()
+    retention: RetentionSettings = RetentionSettings()
+    """What `dpa maintain` keeps."""
     advertisers: dict[str, AdvertiserSettings] = {}
     """One table for each advertiser that sets something."""
 

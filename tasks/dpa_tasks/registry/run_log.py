@@ -1,6 +1,7 @@
 """What an MLflow run shows: settings, lineage, metrics over data time, plots and the snapshot."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import polars as pl
@@ -15,6 +16,7 @@ from dpa_core.store.runs import Outcome, Run
 from dpa_tasks.registry.plots import calibration_plot, progress_plot, threshold_plot
 from dpa_tasks.registry.tracking import Tracking
 
+SERIES_MONTH = "series_month"
 _TABLE_ROWS = 10_000
 _PLOTTED_WINDOWS = 672
 
@@ -65,17 +67,18 @@ def log_metrics(tracking: Tracking, run: str, entries: Sequence[Entry], outcome:
 
 
 def extend_series(tracking: Tracking, model: str, entries: Sequence[Entry]) -> None:
-    """A scheduled run has one point per metric, so one more run collects them all."""
+    """A scheduled run has one point per metric, so one more run collects each month's."""
     client, experiment = tracking.client, tracking.experiment(model)
-    found = client.search_runs([experiment], "tags.series = 'all windows'", max_results=1)
-    if found:
-        run = found[0].info.run_id
-    else:
-        run = client.create_run(
-            experiment, tags={"series": "all windows"}, run_name=f"{model}: all windows"
-        ).info.run_id
-        client.set_terminated(run)
-    client.log_batch(run, list(_series(entries)))
+    for month, group in groupby(entries, key=lambda entry: iso(entry.marks.end - 1)[:7]):
+        if found := client.search_runs([experiment], f"tags.{SERIES_MONTH} = '{month}'", max_results=1):
+            run = found[0].info.run_id
+        else:
+            tags = {"series": "all windows", SERIES_MONTH: month}
+            run = client.create_run(
+                experiment, tags=tags, run_name=f"{model}: all windows, {month}"
+            ).info.run_id
+            client.set_terminated(run)
+        client.log_batch(run, list(_series(list(group))))
 
 
 def log_plots(tracking: Tracking, run: str, recipe: Recipe[Any], ledger: Ledger, outcome: Outcome) -> None:

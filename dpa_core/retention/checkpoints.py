@@ -1,0 +1,47 @@
+"""Which checkpoints stay. A rebuild that finds none where it would start goes back to an earlier one."""
+
+import shutil
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from dpa_core.retention.claims import read_claims
+from dpa_core.retention.files import ABANDONED_AFTER, older_than
+from dpa_core.retention.thinning import thin
+from dpa_core.store.ledger import Head
+from dpa_core.store.records import from_json
+from dpa_core.store.schema.ledger import steps
+from dpa_core.workspace import Workspace
+
+_CHECKPOINT = steps.c.head["checkpoint"].as_string()
+
+
+def drop_checkpoints(workspace: Workspace, model: str) -> int:
+    """Returns how many folders went. Hold the model's training lock."""
+    settings, own = workspace.settings.retention, steps.c.model == model
+    query = sa.select(steps.c.head, steps.c.abandoned_by).where(own, _CHECKPOINT.is_not(None))
+    with workspace.database.read() as connection:
+        rows = connection.execute(query.order_by(steps.c.id)).all()
+    live = {row.head["checkpoint"]: from_json(Head, row.head) for row in rows if row.abandoned_by is None}
+    kept = {
+        *(claim.head.checkpoint for claim in read_claims(workspace, model) if claim.head.checkpoint),
+        *thin(live, settings.recent_checkpoints, settings.checkpoint_days),
+        *_first_past_horizon(workspace, model, live),
+    }
+    dropped = {row.head["checkpoint"] for row in rows} - kept
+    with workspace.database.write() as connection:
+        unlist = steps.update().where(own, _CHECKPOINT.in_(dropped)).values(head=None)
+        connection.execute(unlist)
+
+    folders = set(workspace.files.path(f"checkpoints/{model}").glob("*/"))
+    doomed = {*older_than(folders, ABANDONED_AFTER), *map(workspace.files.path, dropped)} & folders
+    doomed -= set(map(workspace.files.path, kept))
+    for folder in doomed:
+        shutil.rmtree(folder)
+    return len(doomed)
+
+
+def _first_past_horizon(workspace: Workspace, model: str, live: Mapping[str, Head]) -> list[str]:
+    """Once events are deleted, no rebuild can start from scratch: this is as far back as one can go."""
+    horizon = max(workspace.events.horizon(kind) or 0 for kind in workspace.recipe(model).inputs)
+    return [name for name, head in live.items() if horizon and head.position.marks.end >= horizon][:1]

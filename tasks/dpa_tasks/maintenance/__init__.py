@@ -1,0 +1,79 @@
+"""Retention and compaction. Safe to kill, to repeat, and to run beside training."""
+
+from dpa_core import clock
+from dpa_core.errors import DpaError
+from dpa_core.retention.checkpoints import drop_checkpoints
+from dpa_core.retention.events import find_cuts
+from dpa_core.retention.files import delete_old_files
+from dpa_core.retention.ledger import drop_abandoned_steps, drop_runs
+from dpa_core.retention.reports import delete_pages, unlist_reports
+from dpa_core.store.compaction import compact
+from dpa_core.store.sweeping import sweep
+from dpa_core.workspace import RECIPES, Workspace
+from dpa_tasks.maintenance.report import MaintenanceReport
+from dpa_tasks.pipeline.locks import hold
+from dpa_tasks.registry.tracking import Tracking, has_store, reaching_mlflow
+
+__all__ = ["MaintenanceReport", "maintain"]
+
+_LONGEST_READ = 6 * clock.HOUR
+"""A replaced event file stays on disk this long, for any run that is still reading it."""
+
+
+def maintain(workspace: Workspace) -> MaintenanceReport:
+    """Versions go first, since they are what keeps checkpoints, steps and events.
+
+    If MLflow fails, all else is still done, as the disk may be full. Then its error is raised.
+    """
+    report, settings = MaintenanceReport(), workspace.settings.retention
+    failures: list[DpaError] = []
+    with hold(workspace, "maintenance"):
+        # Were dpa.db lost, every file would look unlisted.
+        if workspace.events.newest_batch():
+            for model in RECIPES:
+                try:
+                    _tidy_registry(workspace, model, report)
+                except DpaError as error:
+                    failures.append(error)
+            _tidy_events(workspace, report)
+            for model in RECIPES:
+                _tidy_chain(workspace, model, report)
+        report.rejects_files = delete_old_files(workspace.home / "rejects", settings.rejects_days)
+        report.inbox_files = delete_old_files(workspace.home / "inbox" / "done", settings.inbox_days)
+    if failures:
+        raise type(failures[0])(f"{failures[0]}\nThe rest of the maintenance was done. {report}")
+    return report
+
+
+@reaching_mlflow()
+def _tidy_registry(workspace: Workspace, model: str, report: MaintenanceReport) -> None:
+    if not (has_store(workspace) and workspace.ledger(model).head()):
+        return
+    from dpa_tasks.maintenance.registry import remove_runs, remove_versions
+
+    with hold(workspace, f"registry-{model}"):
+        tracking = Tracking.connect(workspace)
+        report.versions += remove_versions(tracking, model)
+        report.data_docs_pages += delete_pages(workspace, model, unlist_reports(workspace, model))
+        report.mlflow_runs += remove_runs(tracking, model)
+    if (move := workspace.versions(model).last_move()) and move.pinned:
+        report.notes.append(f"Every {model} version is kept until `dpa release {model}`.")
+
+
+def _tidy_events(workspace: Workspace, report: MaintenanceReport) -> None:
+    store, days = workspace.events, workspace.settings.retention.event_days
+    for cut in find_cuts(workspace, days) if days else ():
+        report.events += store.delete_before(cut.kind, cut.time, cut.batch)
+        if cut.needed_by:
+            report.notes.append(
+                f"Events ({cut.kind}) from {clock.iso(cut.time)} are kept for {cut.needed_by}."
+            )
+    report.compacted_files = compact(store)
+    report.unlisted_files = sweep(store, _LONGEST_READ)
+
+
+def _tidy_chain(workspace: Workspace, model: str, report: MaintenanceReport) -> None:
+    with hold(workspace, f"train-{model}"):
+        report.abandoned_steps += drop_abandoned_steps(workspace, model)
+        report.ledger_runs += drop_runs(workspace, model)
+        report.checkpoints += drop_checkpoints(workspace, model)
