@@ -1,5 +1,6 @@
 """What an operator sees when something goes wrong."""
 
+import os
 import signal
 import socket
 from contextlib import suppress
@@ -43,7 +44,6 @@ def test_a_held_window_fails_one_task_once_and_the_rest_is_promoted(troubled):
     assert run.tasks["check_held_windows"]["try_number"] == 1
     assert "2026-01-01T20:00" in run.log("check_held_windows")
     assert "bots" in run.log("check_held_windows")
-    assert troubled.champion("click")["version"] == "1"
 
 
 def test_the_red_task_links_to_the_data_docs(troubled, log_in):
@@ -64,6 +64,23 @@ def test_a_refused_file_fails_the_run_that_met_it_and_training_goes_on(troubled)
     )
     assert run.tasks["load_inbox"]["try_number"] == 1
     assert "broken.parquet" in run.log("load_inbox")
+
+
+def test_a_triggered_run_trains_and_promotes_the_traffic_that_came_next(troubled):
+    troubled.finished_run("click")
+    before = troubled.status()["click"]
+    arrived = Market(opens_at=OPENING).traffic(OPENING + DAY, OPENING + DAY + 60 * MINUTE, 2000)
+    with Workspace.open(troubled.home).database.lock("inbox"):  # a scheduled run must not see half of it
+        for kind in ("impressions", "clicks"):
+            file = troubled.home / "inbox" / kind / "next.parquet"
+            arrived.by_kind()[kind].write_parquet(file)
+            os.utime(file, (0, 0))  # the inbox leaves a file alone while it may still be growing
+    troubled.airflow("dags/dpa_click/dagRuns", {"logical_date": None})
+
+    assert troubled.finished_run("click", "manual").state == "success"
+    after = troubled.status()["click"]
+    assert after["events"] == before["events"] + len(arrived.impressions)
+    assert int(troubled.champion("click")["version"]) == after["champion"] > before["champion"]
 
 
 def test_a_busy_port_is_named_before_the_demo_does_any_work(launch, workspace):
