@@ -13,6 +13,7 @@ from dpa_core.models.recipe import Recipe
 from dpa_core.settings import Settings, load_settings
 from dpa_core.settings_template import settings_template
 from dpa_core.store.database import Database
+from dpa_core.store.decisions import Decisions
 from dpa_core.store.events import EventStore
 from dpa_core.store.files import FileStore
 from dpa_core.store.ledger import Ledger
@@ -68,6 +69,9 @@ class Workspace:
     def ledger(self, model: str) -> Ledger:
         return Ledger(self.database, model)
 
+    def decisions(self, model: str) -> Decisions:
+        return Decisions(self.database, model)
+
     def versions(self, model: str) -> Versions:
         return Versions(self.database, model)
 
@@ -78,4 +82,7 @@ class Workspace:
         settings = getattr(self.settings.models, model)
         if frozen is not None:
             settings = type(settings).model_validate(frozen)
-        return RECIPES[model](settings, self.events, self.events.newest_batch() if batch is None else batch)
+        revision = self.events.revision()
+        return RECIPES[model](
+            settings, self.events, self.events.newest_batch() if batch is None else batch, revision
+        )

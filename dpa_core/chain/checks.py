@@ -57,7 +57,7 @@ class Limit:
 class Check:
     step_end: int
     verdict: Verdict
-    """With no faults yet: the validation suite gives those."""
+    """With only the faults that a person has ruled: the validation suite gives the others."""
     limits: tuple[Limit, ...]
 
 
@@ -78,9 +78,16 @@ def memory(settings: ValidationSettings) -> int:
 
 
 def draw_checks(
-    arrivals: Sequence[Arrival], known: Iterable[Verdict], settings: ValidationSettings, counted: Counted
+    arrivals: Sequence[Arrival],
+    known: Iterable[Verdict],
+    settings: ValidationSettings,
+    counted: Counted,
+    ruled: Mapping[int, tuple[str, ...]],
 ) -> Iterator[Check]:
-    """One check per arrival, in order. A window out of its limits stays out of later baselines."""
+    """One check per arrival, in order. A window out of its limits stays out of later baselines.
+
+    A window in `ruled` has those faults, or none, and no limits.
+    """
     latest = {verdict.window: verdict for verdict in known}
     columns = sorted({column for arrival in arrivals for column in arrival.tally.missing})
     past = _Past({*latest, *(arrival.window for arrival in arrivals)}, columns, settings, counted)
@@ -92,9 +99,11 @@ def draw_checks(
         prompt = before.prompt_positives if before else 0
         if not before or arrival.tally.trials:
             prompt += arrival.tally.positives
-        verdict = latest[arrival.window] = Verdict(arrival.window, arrival.tally, total, prompt)
-        limits = tuple(past.limits(arrival.window, total))
-        past.record(verdict, all(limit.holds for limit in limits))
+        verdict = latest[arrival.window] = Verdict(
+            arrival.window, arrival.tally, total, prompt, ruled.get(arrival.window, ())
+        )
+        limits = () if arrival.window in ruled else tuple(past.limits(arrival.window, total))
+        past.record(verdict, verdict.passed and all(limit.holds for limit in limits))
         yield Check(arrival.step_end, verdict, limits)
 
 

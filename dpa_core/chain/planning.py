@@ -45,6 +45,13 @@ def lay_steps(head: Marks, target: Marks, width: int, verdicts: Iterable[tuple[i
     return steps
 
 
+def with_releases(arrivals: Sequence[Arrival], windows: Iterable[int], step_end: int) -> list[Arrival]:
+    """Has that step look at these held windows again, though nothing new has reached them."""
+    by_place = {(step_end, window): Arrival(step_end, window, Tally(), Tally()) for window in windows}
+    by_place |= {(arrival.step_end, arrival.window): arrival for arrival in arrivals}
+    return [by_place[place] for place in sorted(by_place)]
+
+
 def rebuild_from(arrivals: Sequence[Arrival]) -> int | None:
     """The earliest window with late examples, if they are too many to ride along with the next one.
 

@@ -58,6 +58,7 @@ class Click(Recipe[ClickSettings]):
     name = "click"
     width = 15 * MINUTE
     kinds = ("impressions",)
+    also_reads = ("clicks",)
     counted = Counted("impressions", "clicks")
 
     @property

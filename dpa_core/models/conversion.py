@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -48,6 +49,7 @@ class Conversion(Recipe[ConversionSettings]):
     name = "conversion"
     width = 6 * HOUR
     kinds = ("clicks", "conversions")
+    also_reads = ("impressions",)
     counted = Counted("clicks", "conversions", delayed=True)
 
     @cached_property
@@ -121,10 +123,15 @@ class Conversion(Recipe[ConversionSettings]):
         return min([head.end, *(span[0] - 2 * MAX_SKEW for span in spans if span)])
 
     def _events(self, columns: Collection[str], start: int, end: int) -> Iterator[pl.DataFrame]:
+        """At least one chunk, so that a range whose events were all erased is no special case."""
         selection = Selection(self.batch, start, end)
+        nothing = self.store.read("clicks", [*columns, "cost_micros"], Selection(0))
         shared = ["timestamp", "_key", "_batch", "seen_at", *columns]
         place = {"_time": pl.col("timestamp"), "_window": self.window_of("timestamp")}
-        for clicks in scan_clicks(self.store, columns, selection):
+        for clicks in chain(
+            [nothing.with_columns(seen_at="timestamp", repeat=False)],
+            scan_clicks(self.store, columns, selection),
+        ):
             yield clicks.select(*shared, "cost_micros", "repeat", _label=False, **place)
         for conversions in scan_conversions(self.store, columns, selection):
             yield conversions.select(

@@ -54,6 +54,7 @@ class Lookalike(Recipe[LookalikeSettings]):
     name = "lookalike"
     width = DAY
     kinds = ("pixel",)
+    also_reads = ("impressions",)
     counted = Counted("purchases and add-to-carts", None)
 
     def supplies(self, feature: str) -> bool:
@@ -116,7 +117,10 @@ class Lookalike(Recipe[LookalikeSettings]):
 
     def _lesson(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
         selections = self.unlearned(stretch.before, stretch.after.marks.end, stretch.released)
-        events = pl.concat(due_in(stretch, chunk) for chunk in self._positives(selections))
+        chunks = [due_in(stretch, chunk) for chunk in self._positives(selections)]
+        if not chunks:  # a held day's events have been erased since
+            return
+        events = pl.concat(chunks)
         values = prepare(events, self._columns).hstack(events.select("_step", "timestamp", "_key"))
         known = values.filter(is_known(self._user_features)).sort("timestamp", "_key")
         state.notes["dropped_unknown_age_or_gender"] = values.height - known.height

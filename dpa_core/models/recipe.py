@@ -14,6 +14,7 @@ from dpa_core.chain.steps import Marks, Position
 from dpa_core.chain.stretches import Stretch
 from dpa_core.clock import DAY
 from dpa_core.evaluation.gate import GateSettings
+from dpa_core.features.history import HISTORY_FEATURES
 from dpa_core.features.logged import is_logged, source_columns
 from dpa_core.features.stored import is_derivable
 from dpa_core.models.advertisers import AdvertiserSettings
@@ -78,11 +79,14 @@ class Recipe(ABC, Generic[S]):
     """Of a window."""
     kinds: ClassVar[tuple[str, ...]]
     """Its examples are stamped with the times of these kinds of event."""
+    also_reads: ClassVar[tuple[str, ...]]
     counted: ClassVar[Counted]
 
     settings: S
     store: EventStore
     batch: int
+    revision: int
+    """The store's, read before anything else of it."""
 
     @abstractmethod
     def arrivals(self, head: Marks, end: int) -> Iterator[pl.DataFrame]:
@@ -146,6 +150,18 @@ class Recipe(ABC, Generic[S]):
         if is_logged(feature, self.columns):
             return True
         return "user_id" in self.columns and is_derivable(feature, self.store, self.batch)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """Every kind of event that its state depends on."""
+        settings = self.settings
+        names = [*settings.user_features, *settings.product_features, *settings.similarity_features]
+        derived = [
+            HISTORY_FEATURES[name] for name in names if name in HISTORY_FEATURES and "user_id" in self.columns
+        ]
+        return tuple(
+            dict.fromkeys([*self.kinds, *self.also_reads, *(kind for each in derived for kind in each.needs)])
+        )
 
     def first_time(self) -> int | None:
         spans = [self.store.span(kind, Selection(self.batch)) for kind in self.kinds]

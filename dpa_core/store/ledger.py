@@ -1,7 +1,8 @@
 """One model's chain of steps, as stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,13 +11,14 @@ from dpa_core.evaluation.gate import Duel
 from dpa_core.evaluation.metrics import Metrics
 from dpa_core.store.database import Database
 from dpa_core.store.records import from_json, to_json
+from dpa_core.store.revisions import current_revision
 from dpa_core.store.schema.ledger import steps, verdicts
 
 _LIVE = steps.c.abandoned_by.is_(None)
 
 
 class HeadMoved(Exception):
-    """Another run has committed since this one planned."""
+    """Another run has committed, or stored events were withdrawn, since this one planned."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Head:
     """None until something has been learned."""
     events: int = 0
     positives: int = 0
+    revision: int = 0
+    """The event store's, so that a later retraction can tell what it affects."""
     step_id: int = 0
 
 
@@ -57,14 +61,42 @@ class Ledger:
         self._database, self._model = database, model
         self._own = steps.c.model == model
 
-    def head(self, until: int | None = None) -> Head | None:
-        """The newest point of the live lineage, or the newest that ends by `until`."""
+    def head(self) -> Head | None:
+        return next(self.heads(), None)
+
+    def heads(self, until: int | None = None) -> Iterator[Head]:
+        """The live lineage's points that end by `until`, newest first."""
         query = sa.select(steps.c.id, steps.c.head).where(self._own, _LIVE, steps.c.head.is_not(None))
-        if until is not None:
-            query = query.where(steps.c.end <= until)
+        query = page = query.where(sa.true() if until is None else steps.c.end <= until)
+        while True:
+            with self._database.read() as connection:
+                row = connection.execute(page.order_by(steps.c.id.desc()).limit(1)).first()
+            if row is None:
+                return
+            yield replace(from_json(Head, row.head), step_id=row.id)
+            page = query.where(steps.c.id < row.id)
+
+    def is_live(self, head: Head) -> bool:
+        """Whether all that it learned is still part of the live lineage."""
+        return not self._entries(_leading_to(head), ~_LIVE)
+
+    def marks_over(self, start: int, end: int) -> list[Marks]:
+        """Of the live steps that passed over that range, in order."""
+        live = sa.select(steps.c.end, steps.c.batch).where(self._own, _LIVE).order_by(steps.c.end, steps.c.id)
         with self._database.read() as connection:
-            row = connection.execute(query.order_by(steps.c.id.desc()).limit(1)).first()
-        return replace(from_json(Head, row.head), step_id=row.id) if row else None
+            inside = connection.execute(live.where(steps.c.end > start, steps.c.end < end)).all()
+            last = connection.execute(live.where(steps.c.end >= end).limit(1)).all()
+        return [Marks(*row) for row in (*inside, *last)]
+
+    def judged_by(self, head: Head, window: int) -> int | None:
+        """The run that gave the window its latest verdict."""
+        query = (
+            sa.select(steps.c.run_id)
+            .join(verdicts)
+            .where(self._own, _leading_to(head), verdicts.c.window == window)
+        )
+        with self._database.read() as connection:
+            return connection.execute(query.order_by(steps.c.id.desc()).limit(1)).scalar()
 
     def reach(self) -> int | None:
         """The furthest that any generation has come; a rebuild is not done before it is there."""
@@ -76,7 +108,7 @@ class Ledger:
         latest = (
             sa.select(sa.func.max(verdicts.c.step_id), verdicts.c.window)
             .join(steps)
-            .where(self._own, _LIVE, steps.c.id <= head.step_id)
+            .where(self._own, _leading_to(head))
             .where(verdicts.c.window >= start, verdicts.c.window < (end or head.position.marks.end))
             .group_by(verdicts.c.window)
         )
@@ -88,8 +120,7 @@ class Ledger:
 
     def lineage(self, head: Head, after: int) -> list[Entry]:
         """The steps that led to `head`, abandoned since or not, that end after that time."""
-        kept = sa.or_(_LIVE, steps.c.abandoned_by > head.generation)
-        return self._entries(kept, steps.c.id <= head.step_id, steps.c.end > after)
+        return self._entries(_leading_to(head), steps.c.end > after)
 
     def to_log(self, run_id: int, head: Head) -> list[Entry]:
         """Steps up to `head` that no other run has logged, such as those of one that died."""
@@ -111,19 +142,9 @@ class Ledger:
     ) -> Head:
         """Appends to step `parent`, abandoning any after it, if step `expected` is still the newest."""
         with self._database.write() as connection:
-            newest = connection.execute(
-                sa.select(steps.c.id, steps.c.generation, steps.c.empty)
-                .where(self._own)
-                .order_by(steps.c.id.desc())
-                .limit(1)
-            ).first()
-            if (newest.id if newest else 0) != expected:
+            if current_revision(connection) != head.revision:
                 raise HeadMoved
-            connection.execute(
-                steps.update()
-                .where(self._own, _LIVE, steps.c.id > parent)
-                .values(abandoned_by=head.generation)
-            )
+            newest = self._branch(connection, expected, parent, head.generation)
             if newest and newest.empty and newest.generation == head.generation and not made[0][0].verdicts:
                 connection.execute(steps.delete().where(steps.c.id == newest.id))  # the stretch goes on
             rows = [self._row(run_id, head.generation, step, result) for step, result in made]
@@ -139,6 +160,39 @@ class Ledger:
             if judged:
                 connection.execute(verdicts.insert(), judged)
         return replace(head, step_id=ids[-1])
+
+    def rewind(self, run_id: int, head: Head, target: Head) -> None:
+        """Starts a generation at `target`. Abandoned steps of its lineage come back as copies."""
+        generation = head.generation + 1
+        with self._database.write() as connection:
+            lost = connection.execute(
+                steps.select().where(self._own, _leading_to(target), ~_LIVE).order_by(steps.c.id)
+            ).all()
+            self._branch(connection, head.step_id, target.step_id, generation)
+            for row in lost:
+                values = row._asdict() | {"id": None, "generation": generation, "abandoned_by": None}
+                copy = connection.execute(steps.insert().values(values).returning(steps.c.id)).scalar_one()
+                judged = sa.select(sa.literal(copy), verdicts.c.window, verdicts.c.verdict).where(
+                    verdicts.c.step_id == row.id
+                )
+                connection.execute(verdicts.insert().from_select(list(verdicts.c), judged))
+            marker = self._row(run_id, generation, Step(target.position.marks), Result())
+            connection.execute(
+                steps.insert().values(marker | {"head": to_json(replace(target, generation=generation))})
+            )
+
+    def _branch(
+        self, connection: sa.Connection, expected: int, parent: int, generation: int
+    ) -> sa.Row[Any] | None:
+        """Returns the newest step, which must be `expected`, having abandoned those after `parent`."""
+        query = sa.select(steps.c.id, steps.c.generation, steps.c.empty).where(self._own)
+        newest = connection.execute(query.order_by(steps.c.id.desc()).limit(1)).first()
+        if (newest.id if newest else 0) != expected:
+            raise HeadMoved
+        connection.execute(
+            steps.update().where(self._own, _LIVE, steps.c.id > parent).values(abandoned_by=generation)
+        )
+        return newest
 
     def _row(self, run_id: int, generation: int, step: Step, result: Result) -> dict[str, object]:
         return {
@@ -168,3 +222,7 @@ class Ledger:
                 )
                 for row in rows
             ]
+
+
+def _leading_to(head: Head) -> sa.ColumnElement[bool]:
+    return sa.and_(steps.c.id <= head.step_id, sa.or_(_LIVE, steps.c.abandoned_by > head.generation))

@@ -20,6 +20,10 @@ class Request:
     until: int
     restate_from: int | None = None
     airflow_run: str | None = None
+    review_from: int | None = None
+    """Rebuild if the data from then to `until` has changed since it was trained, as a backfill must."""
+    partial_history: bool = False
+    """A rebuild may do without the events that retention has deleted."""
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from dpa_core import clock
 from dpa_core.store.database import Database
 from dpa_core.store.ledger import Head
 from dpa_core.store.records import from_json, to_json
-from dpa_core.store.schema.ledger import alias_moves, versions
+from dpa_core.store.schema.ledger import alias_moves, registries, versions
 
-Ruling = Literal["promoted", "refused", "passed over"]
+Ruling = Literal["promoted", "refused", "passed over", "rolled back"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,10 @@ class Move:
 
     id: int
     source: int | None
-    target: int
+    target: int | None
+    by: str
+    pinned: bool
+    """The gate may not move the alias on until it is released."""
     done: bool
 
 
@@ -51,35 +54,49 @@ class Versions:
     def newest(self) -> Version | None:
         return self._newest()
 
+    def promoted_before(self, number: int | None) -> Version | None:
+        return self._newest(
+            versions.c.gate == "promoted", versions.c.number < number if number else sa.true()
+        )
+
     def champion(self) -> Version | None:
         move = self.last_move()
         number = move and (move.target if move.done else move.source)
         return self.get(number) if number else None
 
-    def rule(self, number: int, gate: Ruling, reason: str) -> None:
+    def rule(self, number: int, gate: Ruling | None, reason: str | None) -> None:
         with self._database.write() as connection:
             ruled = versions.update().where(self._own, versions.c.number == number)
             connection.execute(ruled.values(gate=gate, reason=reason))
 
+    def mark_rolled_back(self, after: int) -> None:
+        later = versions.update().where(self._own, versions.c.number > after, versions.c.gate == "promoted")
+        with self._database.write() as connection:
+            connection.execute(later.values(gate="rolled back", reason=f"to version {after}"))
+
+    def bind(self, identity: str) -> None:
+        """Version numbers mean nothing in another registry, so a change of registry starts them afresh."""
+        with self._database.write() as connection:
+            known = sa.select(registries.c.identity).where(registries.c.model == self._model)
+            if connection.scalar(known) != identity:
+                for table in (versions, alias_moves, registries):
+                    connection.execute(table.delete().where(table.c.model == self._model))
+                connection.execute(registries.insert().values(model=self._model, identity=identity))
+
     def last_move(self) -> Move | None:
-        query = sa.select(*alias_moves.c["id", "source", "target", "done"]).where(
+        query = sa.select(*alias_moves.c["id", "source", "target", "by", "pinned", "done"]).where(
             alias_moves.c.model == self._model
         )
         with self._database.read() as connection:
             row = connection.execute(query.order_by(alias_moves.c.id.desc()).limit(1)).first()
         return Move(*row) if row else None
 
-    def intend_move(self, source: int | None, target: int) -> Move:
-        values = {
-            "model": self._model,
-            "created_at": clock.now(),
-            "source": source,
-            "target": target,
-            "done": False,
-        }
+    def intend_move(self, source: int | None, target: int | None, by: str, pinned: bool = False) -> Move:
+        move = {"source": source, "target": target, "by": by, "pinned": pinned, "done": False}
         with self._database.write() as connection:
-            added = connection.execute(alias_moves.insert().values(values).returning(alias_moves.c.id))
-            return Move(added.scalar_one(), source, target, done=False)
+            insert = alias_moves.insert().values(model=self._model, created_at=clock.now(), **move)
+            move_id = connection.execute(insert.returning(alias_moves.c.id)).scalar_one()
+        return Move(move_id, source, target, by, pinned, done=False)
 
     def finish_move(self, move: Move) -> None:
         with self._database.write() as connection:

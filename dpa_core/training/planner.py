@@ -2,19 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import polars as pl
 
+from dpa_core import clock
 from dpa_core.chain.checks import Check, draw_checks, memory
-from dpa_core.chain.planning import Arrival, due_at, floor_to, lay_steps, rebuild_from
-from dpa_core.chain.steps import Marks, Position, Tally
+from dpa_core.chain.planning import Arrival, due_at, floor_to, lay_steps, rebuild_from, with_releases
+from dpa_core.chain.steps import Marks, Position, Step, Tally
 from dpa_core.clock import iso
 from dpa_core.models.recipe import Recipe
+from dpa_core.store.decisions import Decision
 from dpa_core.store.ledger import Head, Ledger
 from dpa_core.store.runs import Plan, Request
+from dpa_core.training.forks import Fork, Forks
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Draft:
             for check, found in zip(self.checks, faults, strict=True)
         ]
         steps = lay_steps(self.plan.parent.position.marks, Marks(self.end, self.plan.batch), width, verdicts)
+        if self.plan.rebuild and not steps:  # a generation starts with a step, though it has nothing to learn
+            steps = [Step(Marks(self.end, self.plan.batch))]
         return replace(self.plan, steps=tuple(steps))
 
 
@@ -41,45 +46,46 @@ def fingerprint(recipe: Recipe[Any]) -> str:
     return hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def draft_plan(recipe: Recipe[Any], ledger: Ledger, head: Head | None, request: Request, now: int) -> Draft:
-    """`head` must have been read before the recipe's batch, so that the batch mark never moves back."""
-    end = floor_to(min(request.until, now - recipe.wait), recipe.width)
+def draft_plan(
+    recipe: Recipe[Any],
+    ledger: Ledger,
+    head: Head | None,
+    request: Request,
+    decisions: Mapping[int, Decision],
+) -> Draft:
+    """`head` must have been read before the recipe was made, so that the marks never move back."""
+    end = floor_to(min(request.until, clock.now() - recipe.wait), recipe.width)
     first = recipe.first_time()
     if head:
         end = max(end, ledger.reach() or end)
+        first = first if first is not None and first < end else head.position.start  # all was withdrawn
     if first is None or first >= end:
-        return Draft(Plan(recipe.batch, head.step_id if head else 0, None))
+        return Draft(Plan(recipe.batch, 0, None))
 
-    generation = head.generation if head else 0
-    scratch = Head(generation + 1, Position.at_start(floor_to(first, recipe.width)), fingerprint(recipe))
-
-    def before(time: int) -> Head:
-        return replace(ledger.head(until=time) or scratch, generation=generation + 1)
-
-    parent, rebuild = head or scratch, None
-    if head and head.fingerprint != scratch.fingerprint:
-        parent, rebuild = scratch, "its features or vector sizes have changed"
-    elif head and first < head.position.start:
-        parent, rebuild = (
-            scratch,
-            f"there are now events from before {iso(head.position.start)}, where it started",
+    start = Position.at_start(floor_to(first, recipe.width))
+    scratch = Head(head.generation + 1 if head else 1, start, fingerprint(recipe))
+    forks = Forks(recipe, ledger, scratch, recipe.store.retractions())
+    fork = forks.required(head, request) if head else Fork(scratch)
+    if first < fork.parent.position.start and forks.is_whole(Fork(scratch)):
+        fork = Fork(
+            scratch, f"there are now events from before {iso(fork.parent.position.start)}, where it started"
         )
-    elif head and request.restate_from is not None and request.restate_from < head.position.marks.end:
-        parent, rebuild = (
-            before(request.restate_from),
-            f"a restatement from {iso(request.restate_from)} was asked for",
-        )
-
-    arrivals = _tally(recipe, parent.position.marks, end)
+    arrivals = _tally(recipe, fork.parent.position.marks, end)
     while (window := rebuild_from(arrivals)) is not None:
-        parent, rebuild = before(window), rebuild or f"events from {iso(window)} on have come late, in bulk"
-        arrivals = _tally(recipe, parent.position.marks, end)
+        earlier = forks.before(window, fork.reason or f"events from {iso(window)} on have come late, in bulk")
+        if not forks.is_whole(earlier):
+            break  # they train as late events, which costs less than what was deleted
+        fork, arrivals = earlier, _tally(recipe, earlier.parent.position.marks, end)
 
+    parent = replace(fork.parent, revision=recipe.revision)
+    ruled = {window: decision.faults for window, decision in decisions.items()}
+    accepted = [window for window in parent.position.held if ruled.get(window) == ()]
+    arrivals = with_releases(arrivals, accepted, min(parent.position.marks.end + recipe.width, end))
     settings = recipe.settings.validation
     earliest = min((arrival.window for arrival in arrivals), default=None)
     known = [] if earliest is None else ledger.verdicts(parent, earliest - memory(settings))
-    checks = tuple(draw_checks(arrivals, known, settings, recipe.counted))
-    return Draft(Plan(recipe.batch, head.step_id if head else 0, parent, rebuild=rebuild), end, checks)
+    checks = tuple(draw_checks(arrivals, known, settings, recipe.counted, ruled))
+    return Draft(Plan(recipe.batch, head.step_id if head else 0, parent, rebuild=fork.reason), end, checks)
 
 
 def _tally(recipe: Recipe[Any], head: Marks, end: int) -> list[Arrival]:

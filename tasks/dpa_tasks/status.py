@@ -1,12 +1,18 @@
 """Where each model stands."""
 
+import logging
 from dataclasses import dataclass, field, replace
 
 from dpa_core import clock
+from dpa_core.errors import Unavailable
 from dpa_core.store.events import Selection
 from dpa_core.store.links import count_unjoined
+from dpa_core.training.forks import is_tainted
+from dpa_core.training.holds import list_windows
 from dpa_core.workspace import RECIPES, Workspace
-from dpa_tasks.registry.tracking import Tracking, has_store
+from dpa_tasks.registry.tracking import Tracking, has_store, reaching_mlflow
+
+logger = logging.getLogger(__name__)
 
 _STALE_WINDOWS = 4
 
@@ -27,6 +33,7 @@ class ModelStatus:
     events: int = 0
     positives: int = 0
     champion: int | None = None
+    pinned: bool = False
     generation: int | None = None
     held: list[HeldWindow] = field(default_factory=list)
     pending: int = 0
@@ -37,18 +44,26 @@ class ModelStatus:
 
 
 def read_status(workspace: Workspace) -> dict[str, ModelStatus]:
-    tracking = Tracking.connect(workspace) if has_store(workspace) else None
-    return {
-        model: _model_status(workspace, model, tracking.champion(model) if tracking else None)
-        for model in RECIPES
-    }
+    try:
+        with reaching_mlflow():
+            tracking = Tracking.connect(workspace) if has_store(workspace) else None
+            champions = {model: tracking.champion(model) if tracking else None for model in RECIPES}
+    except Unavailable as error:
+        logger.warning("The champions are as last recorded. %s", error)
+        champions = {
+            model: move.target if (move := workspace.versions(model).last_move()) else None
+            for model in RECIPES
+        }
+    return {model: _model_status(workspace, model, champion) for model, champion in champions.items()}
 
 
 def _model_status(workspace: Workspace, model: str, champion: int | None) -> ModelStatus:
     ledger, recipe = workspace.ledger(model), workspace.recipe(model)
+    move = workspace.versions(model).last_move()
     pointing = {"click": "clicks", "conversion": "conversions"}.get(model)
     status = ModelStatus(
         champion=champion,
+        pinned=move.pinned or move.target != champion if move and move.done else False,
         pending=count_unjoined(workspace.events, pointing) if pointing else 0,
         features=recipe.feature_names,
         unsupplied_features=recipe.unsupplied,
@@ -58,7 +73,6 @@ def _model_status(workspace: Workspace, model: str, champion: int | None) -> Mod
         return status
     position = head.position
     data_until = None if position.newest_window is None else position.newest_window + recipe.width
-    verdicts = ledger.verdicts(head, min(position.held)) if position.held else []
     return replace(
         status,
         trained_until=clock.iso(position.marks.end),
@@ -68,9 +82,9 @@ def _model_status(workspace: Workspace, model: str, champion: int | None) -> Mod
         positives=head.positives,
         generation=head.generation,
         held=[
-            HeldWindow(clock.iso(verdict.window), clock.iso(verdict.window + recipe.width), verdict.faults)
-            for verdict in verdicts
-            if verdict.window in position.held
+            HeldWindow(clock.iso(window.start), clock.iso(window.end), window.reasons)
+            for window in list_windows(workspace, model)
+            if window.state == "held"
         ],
     )
 
@@ -80,6 +94,9 @@ def _notes(workspace: Workspace, model: str) -> list[str]:
     store, version = workspace.events, workspace.versions(model).newest()
     if version and version.gate in ("refused", "passed over"):
         notes.append(f"Version {version.number} was {version.gate}: {version.reason}.")
+    champion = workspace.versions(model).champion()
+    if champion and is_tainted(workspace.recipe(model), champion.head):
+        notes.append("The champion learned from a retracted batch, and no rebuild has replaced it yet.")
     outcome = workspace.runs.get(version.run_id).outcome if version else None
     if outcome and outcome.notes.get("negatives_from") == "pixel":
         notes.append(

@@ -66,7 +66,29 @@ alias_moves = sa.Table(
     sa.Column("model", sa.String, nullable=False, index=True),
     sa.Column("created_at", sa.BigInteger, nullable=False),
     sa.Column("source", sa.Integer),
-    sa.Column("target", sa.Integer, nullable=False),
+    sa.Column("target", sa.Integer),  # null where a person has removed the alias
+    sa.Column("by", sa.String, nullable=False),
+    sa.Column("pinned", sa.Boolean, nullable=False),
     sa.Column("done", sa.Boolean, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+registries = sa.Table(
+    "registries",
+    metadata,
+    sa.Column("model", sa.String, primary_key=True),
+    sa.Column("identity", sa.String, nullable=False),  # of the registered model that `versions` describes
+)
+
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("model", sa.String, nullable=False, index=True),
+    sa.Column("window", sa.BigInteger, nullable=False),
+    sa.Column("action", sa.String, nullable=False),
+    sa.Column("by", sa.String, nullable=False),
+    sa.Column("reason", sa.String, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
     sqlite_autoincrement=True,
 )

@@ -6,14 +6,23 @@ import sys
 import typer
 
 from dpa_core.errors import DpaError
+from dpa_tasks.cli.batches import batches
 from dpa_tasks.cli.demo import demo
+from dpa_tasks.cli.doctor import doctor
+from dpa_tasks.cli.export import export
+from dpa_tasks.cli.forget import forget
+from dpa_tasks.cli.held import held
 from dpa_tasks.cli.ingest import ingest
 from dpa_tasks.cli.init import init
+from dpa_tasks.cli.maintain import maintain
+from dpa_tasks.cli.retract import retract
+from dpa_tasks.cli.rollback import release, rollback
 from dpa_tasks.cli.run import run
 from dpa_tasks.cli.score import score
 from dpa_tasks.cli.snapshot import snapshot
 from dpa_tasks.cli.status import status
 from dpa_tasks.cli.up import up
+from dpa_tasks.full_disk import full_disk
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -23,8 +32,26 @@ def _root() -> None:
     """Dynamic product ads: from logs to promoted models."""
 
 
-for _command in (init, demo, up, ingest, run, status, score, snapshot):
+for _command in (
+    init,
+    demo,
+    up,
+    ingest,
+    batches,
+    export,
+    forget,
+    run,
+    status,
+    score,
+    snapshot,
+    retract,
+    rollback,
+    release,
+    doctor,
+    maintain,
+):
     app.command()(_command)
+app.add_typer(held, name="held")
 
 
 def main() -> None:
@@ -33,6 +60,9 @@ def main() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     try:
         app()
-    except DpaError as error:
-        print(f"dpa: {error}", file=sys.stderr)
+    except Exception as error:
+        refusal = error if isinstance(error, DpaError) else full_disk(error)
+        if refusal is None:
+            raise
+        print(f"dpa: {refusal}", file=sys.stderr)
         sys.exit(1)

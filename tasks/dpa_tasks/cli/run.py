@@ -1,11 +1,14 @@
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dpa_core.errors import DpaError
-from dpa_tasks.cli.options import Home, Model, time_option
+from dpa_tasks.cli.options import Home, Model, PartialHistory, time_option
+
+if TYPE_CHECKING:
+    from dpa_core.workspace import Workspace
 
 Models = StrEnum("Models", [*Model, "all"])  # type: ignore[misc]
 
@@ -18,17 +21,32 @@ def run(
         datetime | None, time_option("Train every window that ends by then. Default: now.")
     ] = None,
     restate_from: Annotated[datetime | None, time_option("First rebuild the model from this time.")] = None,
+    partial_history: PartialHistory = False,
     home: Home = None,
 ) -> None:
     """Validate, train, log and promote, as the model's DAG does. No server is needed."""
     from dpa_core.workspace import Workspace
+
+    names = [each.value for each in Model if model in (each, "all")]
+    run_models(Workspace.open(home), names, until or datetime.now(UTC), restate_from, partial_history)
+
+
+def run_models(
+    workspace: "Workspace",
+    models: list[str],
+    until: datetime,
+    restate_from: datetime | None = None,
+    partial_history: bool = False,
+) -> None:
+    """One model's trouble does not stop the next. It is raised at the end."""
     from dpa_tasks import pipeline
 
-    workspace = Workspace.open(home)
     problems = []
-    for name in [each.value for each in Model if model in (each, "all")]:
+    for name in models:
         try:
-            run_id = pipeline.validate(workspace, name, until or datetime.now(UTC), restate_from=restate_from)
+            run_id = pipeline.validate(
+                workspace, name, until, restate_from=restate_from, partial_history=partial_history
+            )
             run_id = pipeline.train(workspace, run_id)
             held = pipeline.evaluate(workspace, run_id).held
             problems += [f"{name}: {message}" for message in held[:_HOLDS_SHOWN]]

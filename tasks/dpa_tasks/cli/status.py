@@ -27,7 +27,7 @@ def status(as_json: AsJson = False, home: Home = None) -> None:
 
 
 def _lines(model: "ModelStatus") -> Iterator[tuple[str, str]]:
-    yield "champion", f"version {model.champion}" if model.champion else "none"
+    yield "champion", (f"version {model.champion}" if model.champion else "none") + " (pinned)" * model.pinned
     yield (
         "trained until",
         f"{model.trained_until}, generation {model.generation}" if model.trained_until else "not yet",

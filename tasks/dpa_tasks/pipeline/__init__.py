@@ -1,14 +1,18 @@
-"""A model's run: validate, train, evaluate, promote. Each is safe to repeat, and to run beside its twin."""
+"""A model's run: validate, train, evaluate, promote. Each is safe to repeat, and to run beside its twin.
+
+With `wait=False`, a step raises `Busy` where it would wait for another process.
+"""
 
 from datetime import datetime
 
 from dpa_core.workspace import Workspace
 from dpa_tasks.pipeline.evaluation import Report, evaluate
+from dpa_tasks.pipeline.locks import Busy
 from dpa_tasks.pipeline.planning import validate
 from dpa_tasks.pipeline.promotion import Promotion, promote
 from dpa_tasks.pipeline.training import train
 
-__all__ = ["Promotion", "Report", "evaluate", "promote", "run", "train", "validate"]
+__all__ = ["Busy", "Promotion", "Report", "evaluate", "promote", "run", "train", "validate"]
 
 
 def run(workspace: Workspace, model: str, until: datetime, restate_from: datetime | None = None) -> Report:

@@ -12,7 +12,9 @@ from dpa_core.store.ledger import Entry, Head
 from dpa_core.store.runs import Outcome, Run
 from dpa_core.store.versions import Version
 from dpa_core.workspace import Workspace
-from dpa_tasks.registry.tracking import DATA_DOCS, Tracking
+from dpa_tasks.pipeline.alias import reconcile
+from dpa_tasks.pipeline.locks import hold
+from dpa_tasks.registry.tracking import DATA_DOCS, Tracking, reaching_mlflow
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +28,11 @@ class Report:
     """A message for each window that was held."""
 
 
-def evaluate(workspace: Workspace, run_id: int) -> Report:
+@reaching_mlflow()
+def evaluate(workspace: Workspace, run_id: int, wait: bool = True) -> Report:
     """Also logs the steps of earlier runs that died, or that found MLflow down."""
     model = workspace.runs.get(run_id).model
-    with workspace.database.lock(f"registry-{model}"):
+    with hold(workspace, f"registry-{model}", wait):
         run = workspace.runs.get(run_id)
         outcome, ledger, versions = run.outcome, workspace.ledger(model), workspace.versions(model)
         assert outcome is not None, "evaluate follows train"
@@ -42,17 +45,15 @@ def evaluate(workspace: Workspace, run_id: int) -> Report:
         ]
         held = tuple(message for source in sources for message in source.validation.held)
         key = _snapshot_key(workspace, recipe, head)
-        newest = versions.newest()
-        is_new = head.checkpoint is not None and not (
-            newest and (newest.key == key or newest.head.step_id > head.step_id)
-        )
-        if not (entries or is_new or held or run.mlflow_run):
+        if not (entries or held or run.mlflow_run or _is_unpublished(workspace, model, head, key)):
             return Report()
 
         tracking = Tracking.connect(workspace)
+        reconcile(tracking, model)
         mlflow_run = _log_run(tracking, run, outcome, head, recipe, entries)
         data_docs = _log_data_docs(tracking, mlflow_run, sources)
-        if is_new:
+        newest = versions.newest()
+        if _is_unpublished(workspace, model, head, key):
             newest = Version(
                 _register(tracking, mlflow_run, run, outcome, head, recipe, key), run.id, key, head
             )
@@ -63,6 +64,15 @@ def evaluate(workspace: Workspace, run_id: int) -> Report:
         url = tracking.run_url(model, mlflow_run)
         version = newest.number if newest and newest.run_id == run.id else None
         return Report(url, f"{url}/artifacts/{DATA_DOCS}" if data_docs else None, version, held)
+
+
+def _is_unpublished(workspace: Workspace, model: str, head: Head, key: str) -> bool:
+    versions = workspace.versions(model)
+    newest, champion = versions.newest(), versions.champion()
+    if head.checkpoint is None or (newest and newest.head.step_id > head.step_id):
+        return False
+    published = [version.key for version in (newest, champion) if version]
+    return key not in published and workspace.ledger(model).is_live(head)
 
 
 def _snapshot_key(workspace: Workspace, recipe: Recipe[Any], head: Head) -> str:

@@ -6,10 +6,13 @@ from uuid import uuid4
 
 from dpa_core import clock
 from dpa_core.chain.steps import Verdict
-from dpa_core.store.ledger import Head
+from dpa_core.errors import Unavailable
 from dpa_core.store.runs import Plan, Request, Validation
 from dpa_core.training.planner import draft_plan
 from dpa_core.workspace import Workspace
+from dpa_tasks.pipeline.alias import reconcile
+from dpa_tasks.pipeline.locks import Busy, hold
+from dpa_tasks.registry.tracking import Tracking, reaching_mlflow
 
 logger = logging.getLogger(__name__)
 
@@ -20,17 +23,27 @@ def validate(
     until: datetime,
     airflow_run: str | None = None,
     restate_from: datetime | None = None,
+    review_from: datetime | None = None,
+    partial_history: bool = False,
 ) -> int:
-    """Returns the run's id. `until` is cut back to the last window that is complete by the clock."""
-    restate = clock.to_micros(restate_from) if restate_from else None
-    return plan_run(workspace, model, Request(clock.to_micros(until), restate, airflow_run))
+    """Returns the run's id. `until` is cut back to the last window that is complete by the clock.
+
+    `restate_from` rebuilds from that time. `review_from` does so only if data between it and `until` has
+    changed since it was trained.
+    """
+    _notice_moves(workspace, model)
+    restate, review = (clock.to_micros(time) if time else None for time in (restate_from, review_from))
+    return plan_run(
+        workspace, model, Request(clock.to_micros(until), restate, airflow_run, review, partial_history)
+    )
 
 
 def plan_run(workspace: Workspace, model: str, request: Request) -> int:
     ledger = workspace.ledger(model)
     head = ledger.head()
     recipe = workspace.recipe(model)
-    draft = draft_plan(recipe, ledger, head, request, clock.now())
+    decisions = workspace.decisions(model).latest()
+    draft = draft_plan(recipe, ledger, head, request, decisions)
     faults: list[tuple[str, ...]] = []
     data_docs = None
     if draft.checks:
@@ -44,7 +57,10 @@ def plan_run(workspace: Workspace, model: str, request: Request) -> int:
 
     plan = draft.judged(faults, recipe.width)
     verdicts = {verdict.window: verdict for step in plan.steps for verdict in step.verdicts}
-    held = tuple(describe_hold(verdict) for verdict in verdicts.values() if _newly_held(verdict, head))
+    known = {*decisions, *(head.position.held if head else ())}
+    held = tuple(
+        _describe_hold(each) for each in verdicts.values() if not each.passed and each.window not in known
+    )
     _log_plan(model, plan, len(verdicts), len(held))
     if plan.steps and recipe.unsupplied:
         logger.info("%s: the data does not supply %s", model, ", ".join(recipe.unsupplied))
@@ -53,12 +69,21 @@ def plan_run(workspace: Workspace, model: str, request: Request) -> int:
     )
 
 
-def describe_hold(verdict: Verdict) -> str:
+def _describe_hold(verdict: Verdict) -> str:
     return f"The window from {clock.iso(verdict.window)} is held: {'; '.join(verdict.faults)}"
 
 
-def _newly_held(verdict: Verdict, head: Head | None) -> bool:
-    return not verdict.passed and not (head and verdict.window in head.position.held)
+def _notice_moves(workspace: Workspace, model: str) -> None:
+    """A champion that someone has moved back by hand rewinds the chain before it learns any more."""
+    if workspace.versions(model).newest() is None:
+        return
+    try:
+        with hold(workspace, f"registry-{model}", wait=False), reaching_mlflow():
+            reconcile(Tracking.connect(workspace), model)
+    except Busy:
+        pass  # the holder does the same
+    except Unavailable as error:
+        logger.warning("%s: training goes on. %s", model, error)
 
 
 def _log_plan(model: str, plan: Plan, windows: int, held: int) -> None:
@@ -71,9 +96,7 @@ def _log_plan(model: str, plan: Plan, windows: int, held: int) -> None:
             "%s: rebuilding from %s as generation %d: %s", model, start, plan.parent.generation, plan.rebuild
         )
     if not plan.steps:
-        logger.info(
-            "%s: nothing to do: it is trained until %s, and no new events reach that time", model, start
-        )
+        logger.info("%s: nothing to do: it is trained until %s, and its data has not changed", model, start)
         return
     end = clock.iso(plan.steps[-1].marks.end)
     logger.info("%s: from %s to %s, windows with new events: %d, held: %d", model, start, end, windows, held)

@@ -11,11 +11,14 @@ from dpa_core.errors import DpaError
 from dpa_core.models.recipe import Recipe
 from dpa_core.models.snapshot import Snapshot
 from dpa_core.store.events import Selection
-from dpa_core.store.versions import Ruling, Version
+from dpa_core.store.versions import Move, Ruling, Version
+from dpa_core.training.forks import is_tainted
 from dpa_core.training.judgement import find_fault, is_behind
 from dpa_core.workspace import Workspace
+from dpa_tasks.pipeline.alias import move_alias, reconcile
+from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.pipeline.training import restore
-from dpa_tasks.registry.tracking import CHAMPION, Tracking, registered_name
+from dpa_tasks.registry.tracking import Tracking, reaching_mlflow, registered_name
 
 logger = logging.getLogger(__name__)
 
@@ -30,23 +33,23 @@ class Promotion:
     message: str
 
 
-def promote(workspace: Workspace, model: str) -> Promotion:
+@reaching_mlflow()
+def promote(workspace: Workspace, model: str, wait: bool = True) -> Promotion:
     """Raises `DpaError` when the gate refuses a version, once."""
     versions = workspace.versions(model)
-    with workspace.database.lock(f"registry-{model}"):
+    with hold(workspace, f"registry-{model}", wait):
         challenger, champion = versions.newest(), versions.champion()
         if challenger is None or challenger.gate is not None:
             return Promotion(False, champion.number if champion else None, "No new version to promote")
 
         tracking = Tracking.connect(workspace)
-        current = tracking.champion(model)
-        ruling, reason = _rule(tracking, model, challenger, current)
+        move = reconcile(tracking, model)
+        current = move.target if move else None
+        if versions.newest() is None:  # it is another registry than the one that the version went to
+            return Promotion(False, current, "No new version to promote")
+        ruling, reason = _rule(tracking, model, challenger, move)
         if ruling == "promoted":
-            move = versions.intend_move(current, challenger.number)
-            tracking.client.set_registered_model_alias(
-                registered_name(model), CHAMPION, str(challenger.number)
-            )
-            versions.finish_move(move)
+            move_alias(tracking, model, current, challenger.number)
         _record(tracking, model, challenger, ruling, reason)
 
     message = f"Version {challenger.number} of {registered_name(model)} was {ruling}: {reason}."
@@ -58,12 +61,18 @@ def promote(workspace: Workspace, model: str) -> Promotion:
     return Promotion(ruling == "promoted", challenger.number if ruling == "promoted" else current, message)
 
 
-def _rule(tracking: Tracking, model: str, challenger: Version, current: int | None) -> tuple[Ruling, str]:
+def _rule(tracking: Tracking, model: str, challenger: Version, move: Move | None) -> tuple[Ruling, str]:
     workspace = tracking.workspace
-    champion = workspace.versions(model).get(current) if current else None
+    if move and move.pinned:
+        return "passed over", f"{move.by} has pinned the champion; `dpa release {model}` lets it move"
+    recipe, state = restore(workspace, model, challenger)
+    if is_tainted(recipe, challenger.head) or not workspace.ledger(model).is_live(challenger.head):
+        return "passed over", "a rebuild or a rollback has abandoned what it learned"
+    champion = workspace.versions(model).champion()
+    if champion and is_tainted(recipe, champion.head):
+        champion = None  # one that learned retracted events is no standard
     if champion and (behind := is_behind(challenger.head, champion.head)):
         return "passed over", behind
-    recipe, state = restore(workspace, model, challenger)
     in_memory = Snapshot(model, state.model.scorer(), pl.DataFrame())
     fault = _fails_to_load(tracking, challenger, in_memory, recipe) or find_fault(
         workspace.ledger(model), challenger.head, champion.head if champion else None, recipe.settings.gate

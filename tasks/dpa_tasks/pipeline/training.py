@@ -11,20 +11,24 @@ from dpa_core.store.versions import Version
 from dpa_core.training.scorecard import Rival
 from dpa_core.training.trainer import Trainer
 from dpa_core.workspace import Workspace
+from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.pipeline.planning import plan_run
 
 logger = logging.getLogger(__name__)
 
 
-def train(workspace: Workspace, run_id: int) -> int:
+def train(workspace: Workspace, run_id: int, wait: bool = True) -> int:
     """Returns the id of the run that was carried out, which is a new one if it had to plan again."""
     run = workspace.runs.get(run_id)
-    with workspace.database.lock(f"train-{run.model}"):  # saves duplicate work; the commit is what is safe
+    with hold(workspace, f"train-{run.model}", wait):
         while (run := workspace.runs.get(run_id)).plan is not None:
             try:
                 workspace.runs.finish(run.id, _carry_out(workspace, run, run.plan))
             except HeadMoved:
-                logger.info("%s: another run has moved the chain on, so planning again", run.model)
+                logger.info(
+                    "%s: the chain or its events have changed since this was planned: planning again",
+                    run.model,
+                )
                 run_id = plan_run(workspace, run.model, run.request)
     return run_id
 
@@ -46,9 +50,11 @@ def _carry_out(workspace: Workspace, run: Run, plan: Plan) -> Outcome:
     start = head if resuming else plan.parent
     if start is None or not plan.steps:
         return Outcome(head, plan.batch)
+    if start.revision != workspace.events.revision():
+        raise HeadMoved
     champion = workspace.versions(run.model).champion()
     rival = None
-    if champion and run.validation.windows:
+    if champion and run.validation.windows and workspace.files.path(champion.head.checkpoint or "").is_dir():
         rival = Rival(restore(workspace, run.model, champion)[1].model.scorer(), champion.head)
     recipe = workspace.recipe(run.model, plan.batch, run.settings)
     return Trainer(recipe, ledger, workspace.files, rival).follow(run.id, plan, start)

@@ -15,20 +15,12 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 
 from dpa_core.errors import DpaError
 from dpa_core.models.snapshot import PRODUCT, Snapshot
-from dpa_tasks.registry.tracking import Tracking, registered_name
-
-_DESCRIPTIONS = {
-    "click": "pCTR: the chance that a user clicks a product's ad.",
-    "conversion": "pCONV: the chance that a click converts, with the top products and their target CPAs.",
-    "lookalike": "How like a product's buyers a user is, with the trending products and their thresholds.",
-}
+from dpa_tasks.registry.tracking import Tracking, reaching_mlflow, registered_name
 
 
 def register(tracking: Tracking, run: str, snapshot: Snapshot, key: str, lineage: Mapping[str, str]) -> int:
     """Returns the version that holds this snapshot, making it unless an interrupted try has."""
     client, name = tracking.client, registered_name(snapshot.model)
-    if not client.search_registered_models(f"name = '{name}'"):
-        client.create_registered_model(name, description=_DESCRIPTIONS[snapshot.model])
     for made in client.search_model_versions(
         f"name = '{name}' and tags.snapshot = '{key}' and run_id = '{run}'"
     ):
@@ -62,6 +54,7 @@ def load_version(tracking: Tracking, model: str, version: int) -> PyFuncModel:
     return loaded
 
 
+@reaching_mlflow()
 def load_champion(tracking: Tracking, model: str) -> Snapshot:
     version = tracking.champion(model)
     if version is None:

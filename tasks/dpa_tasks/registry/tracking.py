@@ -2,9 +2,13 @@
 
 import logging
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from dpa_core.errors import Unavailable
 from dpa_core.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -13,10 +17,29 @@ if TYPE_CHECKING:
 CHAMPION = "champion"
 DATA_DOCS = "validation/data_docs.html"
 _DEFAULT_URL = "http://127.0.0.1:5000"
+_DESCRIPTIONS = {
+    "click": "pCTR: the chance that a user clicks a product's ad.",
+    "conversion": "pCONV: the chance that a click converts, with the top products and their target CPAs.",
+    "lookalike": "How like a product's buyers a user is, with the trending products and their thresholds.",
+}
 
 
 def registered_name(model: str) -> str:
     return f"dpa-{model}"
+
+
+@contextmanager
+def reaching_mlflow() -> Iterator[None]:
+    """Turns MLflow's failures into a message, without any password that its address holds."""
+    try:
+        yield
+    except Exception as error:
+        from mlflow.exceptions import MlflowException
+
+        if not isinstance(error, MlflowException):
+            raise
+        detail = re.sub(r"://[^/\s]*@", "://", error.message)[:300]
+        raise Unavailable(f"MLflow failed: {detail}. Nothing is lost: try again when it is back.") from None
 
 
 def has_store(workspace: Workspace) -> bool:
@@ -28,6 +51,7 @@ def initialise_store(workspace: Workspace) -> str:
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own 7 take four minutes to give up
     uri = os.environ.get("MLFLOW_TRACKING_URI") or _embedded_uri(workspace)
     if uri.startswith("sqlite:"):
         with workspace.database.lock("mlflow"):
@@ -71,6 +95,26 @@ class Tracking:
             version = self.client.get_registered_model(registered.name).aliases.get(CHAMPION)
             return int(version) if version else None
         return None
+
+    def registry_id(self, model: str) -> str:
+        """Tells this registered model from one of the same name elsewhere. Makes it if need be."""
+        name = registered_name(model)
+        found = self.client.search_registered_models(f"name = '{name}'")
+        registered = (
+            found[0] if found else self.client.create_registered_model(name, description=_DESCRIPTIONS[model])
+        )
+        return str(registered.creation_timestamp)
+
+    def has_version(self, model: str, version: int) -> bool:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            self.client.get_model_version(registered_name(model), str(version))
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return False
+        return True
 
     def run_url(self, model: str, run: str) -> str:
         base = self.workspace.settings.mlflow_url or (

@@ -41,7 +41,7 @@ def run_suite(model: str, checks: Sequence[Check]) -> Findings:
     batch = asset.add_batch_definition_whole_dataframe("checks").get_batch({"dataframe": table})
     result = batch.validate(gx.ExpectationSuite(f"dpa-{model}", expectations), result_format="COMPLETE")
 
-    faults: list[tuple[str, ...]] = [()] * len(checks)
+    faults = [check.verdict.faults for check in checks]
     for outcome in result.results:
         assert outcome.expectation_config is not None
         if not outcome.success and "unexpected_index_list" not in outcome.result:

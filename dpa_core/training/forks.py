@@ -1,0 +1,113 @@
+"""Where a run resumes: at the chain's head or, when its past has changed, at a checkpoint before that."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dpa_core.clock import iso
+from dpa_core.errors import DpaError
+from dpa_core.models.recipe import Recipe
+from dpa_core.store.events import Selection
+from dpa_core.store.ledger import Head, Ledger
+from dpa_core.store.links import MAX_SKEW
+from dpa_core.store.revisions import Retraction
+from dpa_core.store.runs import Request
+
+
+@dataclass(frozen=True)
+class Fork:
+    parent: Head
+    reason: str | None = None
+    """Why it is a rebuild; None at the head."""
+
+
+def first_taint(recipe: Recipe[Any], head: Head, retractions: Iterable[Retraction]) -> Retraction | None:
+    """A retraction of events that this state may have learned from."""
+    marks = head.position.marks
+    return next(
+        (
+            retraction
+            for retraction in retractions
+            if retraction.revision > head.revision
+            and retraction.batch <= marks.batch
+            and retraction.first_time - MAX_SKEW - recipe.wait < marks.end
+            and not retraction.kinds.isdisjoint(recipe.inputs)
+        ),
+        None,
+    )
+
+
+def is_tainted(recipe: Recipe[Any], head: Head) -> bool:
+    return first_taint(recipe, head, recipe.store.retractions(head.revision)) is not None
+
+
+@dataclass(frozen=True)
+class Forks:
+    recipe: Recipe[Any]
+    ledger: Ledger
+    scratch: Head
+    """The next generation, with nothing learned."""
+    retractions: list[Retraction]
+
+    def required(self, head: Head, request: Request) -> Fork:
+        """The earliest rebuild that the settings, a retraction or the request calls for."""
+        forks = []
+        if head.fingerprint != self.scratch.fingerprint:
+            forks.append(Fork(self.scratch, "its features or vector sizes have changed"))
+        if taint := first_taint(self.recipe, head, self.retractions):
+            forks.append(self.before(head.position.marks.end, f"batch {taint.batch} was retracted"))
+        if request.restate_from is not None and request.restate_from < head.position.marks.end:
+            forks.append(
+                self.before(
+                    request.restate_from, f"a restatement from {iso(request.restate_from)} was asked for"
+                )
+            )
+        if request.review_from is not None and (
+            changed := self._first_change(request.review_from, request.until)
+        ):
+            forks.append(
+                self.before(changed, f"the data from {iso(changed)} has changed since it was trained")
+            )
+        fork = min(forks, key=lambda fork: fork.parent.step_id, default=Fork(head))
+        if fork.reason and not (self.is_whole(fork) or request.partial_history):
+            raise DpaError(
+                f"The {self.recipe.name} model must be rebuilt, as {fork.reason}, but retention has deleted "
+                f"events before {iso(self._horizon())} that the rebuild needs. Nothing was changed. "
+                f"To rebuild from the events that are kept: dpa run {self.recipe.name} --partial-history"
+            )
+        return fork
+
+    def before(self, time: int, reason: str) -> Fork:
+        """At the last checkpoint that ends by then and owes nothing to a retracted batch."""
+        clean = (
+            head for head in self.ledger.heads(time) if not first_taint(self.recipe, head, self.retractions)
+        )
+        parent = next(clean, self.scratch)
+        return Fork(replace(parent, generation=self.scratch.generation), reason)
+
+    def is_whole(self, fork: Fork) -> bool:
+        """Whether every event that it would learn again is still kept."""
+        horizon = self._horizon()
+        return not horizon or (fork.parent.step_id > 0 and fork.parent.position.marks.end >= horizon)
+
+    def _horizon(self) -> int:
+        return max(self.recipe.store.horizon(kind) or 0 for kind in self.recipe.inputs)
+
+    def _first_change(self, start: int, end: int) -> int | None:
+        """The first trained time in the range that has events which its step did not see."""
+        recipe = self.recipe
+        for marks in self.ledger.marks_over(start, end):
+            for kind in recipe.inputs if marks.batch < recipe.batch else ():
+                last = min(marks.end, end) + (recipe.wait if kind == "clicks" else 0)
+                if (
+                    next(
+                        recipe.store.scan(
+                            kind, [], Selection(recipe.batch, start, last, marks.batch), ordered=False
+                        ),
+                        None,
+                    )
+                    is not None
+                ):
+                    return start
+            start = marks.end
+        return None
