@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 UV_VERSION := 0.14.0
 
-.PHONY: help install demo test lint
+.PHONY: help install demo test lint constraints
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
@@ -24,10 +24,19 @@ lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# uv installs in seconds what takes pip minutes. Without compiled bytecode, each import of MLflow may be slow.
-$(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dpa needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraints constraints.txt --editable '.[dev]'
+constraints: $(BIN)/uv ## Pin the dependencies again, after a change to pyproject.toml
+	$(BIN)/uv pip compile --quiet --universal --all-extras --no-header --no-annotate --python-version 3.11 \
+		pyproject.toml --output-file constraints.txt
+
+# Without compiled bytecode, every import of MLflow is slow wherever Python may not write it.
+$(INSTALLED): $(BIN)/uv pyproject.toml constraints.txt
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraints constraints.txt --editable '.[dev]'
 	touch $@
+
+# uv installs in seconds what takes pip minutes.
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "dpa needs Python 3.11 or later. Name one: make PYTHON=python3.11" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
