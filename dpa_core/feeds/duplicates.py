@@ -1,7 +1,7 @@
 """Telling new data from what is already stored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from dpa_core.errors import DpaError
 from dpa_core.store.batch_log import Load
 from dpa_core.store.batches import Origin
 from dpa_core.store.events import EventStore, Selection
+from dpa_core.store.tombstones import Tombstones
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Distinct:
     """The id of each copy whose content differed from the one that is kept."""
     earlier_batches: frozenset[int] = frozenset()
     """Those that hold ids which were taken out."""
+    forgotten: int = 0
+    """How many rows were taken out as forgotten users'."""
 
 
 def earlier_load(stores: Sequence[EventStore], origin: Origin) -> Load | None:
@@ -47,15 +50,29 @@ def earlier_load(stores: Sequence[EventStore], origin: Origin) -> Load | None:
     return None
 
 
-def recoverable(store: EventStore, kind: str, events: pl.DataFrame) -> pl.DataFrame:
-    """Of a file that is loaded again, the rows that a retraction may have taken away.
+@dataclass(frozen=True)
+class Sieve:
+    """Decides which of one file's rows are stored."""
 
-    Those without an id were never left out, and those behind the horizon would undo retention.
-    """
-    return events.drop_nulls("event_id").filter(pl.col("timestamp") >= (store.horizon(kind) or 0))
+    stores: Sequence[EventStore]
+    kind: str
+    tombstones: Tombstones
+    earlier: Load | None
+
+    def new_events(self, distinct: Distinct) -> Distinct:
+        theirs = self.tombstones.cover(distinct.events)
+        events = distinct.events.filter(~theirs) if theirs.any() else distinct.events
+        if self.earlier and self.earlier.incomplete:
+            # Rows without an id were never left out, and those behind the horizon would undo retention.
+            horizon = self.stores[0].horizon(self.kind) or 0
+            events = events.drop_nulls("event_id").filter(pl.col("timestamp") >= horizon)
+        elif self.earlier:
+            return Distinct(events.clear(), distinct.conflicts.clear(), forgotten=int(theirs.sum()))
+        new = _without_stored_ids(self.stores, self.kind, replace(distinct, events=events))
+        return replace(new, forgotten=int(theirs.sum()))
 
 
-def without_stored_ids(stores: Sequence[EventStore], kind: str, distinct: Distinct) -> Distinct:
+def _without_stored_ids(stores: Sequence[EventStore], kind: str, distinct: Distinct) -> Distinct:
     """An implied click has its impression's id, which an explicit click is free to use as well."""
     events, conflicts = distinct.events, [distinct.conflicts]
     earlier_batches: set[int] = set()

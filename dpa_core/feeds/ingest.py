@@ -10,7 +10,7 @@ import polars as pl
 
 from dpa_core.errors import DpaError
 from dpa_core.feeds.cleaning import Cleaner, Reading
-from dpa_core.feeds.duplicates import earlier_load, recoverable, without_stored_ids
+from dpa_core.feeds.duplicates import Sieve, earlier_load
 from dpa_core.feeds.faults import BadRow
 from dpa_core.feeds.implied import iso_text, with_implied, with_times_as_text
 from dpa_core.feeds.kinds import find_kind
@@ -36,7 +36,7 @@ class FileChangedError(DpaError):
 
 @dataclass(frozen=True)
 class IngestReport:
-    """Every row of the file is accepted, a duplicate or rejected."""
+    """Every row of the file is accepted, a duplicate, rejected or forgotten."""
 
     source: str
     accepted: int
@@ -54,6 +54,10 @@ class IngestReport:
     notes: Sequence[str]
     preview: pl.DataFrame = field(compare=False, repr=False)
     """The first good rows, as they were read."""
+    forgotten: int = 0
+    """Good rows of forgotten users, and those that point to their events."""
+    forgotten_rejects: int = 0
+    """The rejected rows that the rejects file leaves out, as they name a forgotten user."""
 
 
 def ingest_frame(store: EventStore, kind: str, frame: pl.DataFrame, currency: str = "USD") -> IngestReport:
@@ -109,14 +113,18 @@ def _ingest(
             advertiser_id=reading.advertiser or reading.mapping.constants.get("advertiser_id"),
         )
         with store.new_batch(kind) as writer:
+            tombstones = stores[0].tombstones(kind)  # under the lock, so that no forgetting is missed
             if earlier := earlier_load(stores, origin):
-                note = f"Already loaded from {earlier.origin.source}."
-                report = replace(report, notes=[*report.notes, note])
-            if not earlier or earlier.incomplete:
-                report = _write_new_events(stores, kind, staging, writer, report, progress, bool(earlier))
+                report = replace(
+                    report, notes=[*report.notes, f"Already loaded from {earlier.origin.source}."]
+                )
+            if not earlier or earlier.incomplete or tombstones:
+                sieve = Sieve(stores, kind, tombstones, earlier)
+                report = _write_new_events(sieve, staging, writer, report, progress)
             if rejects.count:
                 name = f"rejects/{kind}/{origin.source[:50]}.{uuid4().hex[:8]}.jsonl"
-                report = replace(report, rejects_file=rejects.save(store.files, name))
+                left_out = rejects.save(store.files, name, tombstones)
+                report = replace(report, rejects_file=store.files.path(name), forgotten_rejects=left_out)
             return replace(report, batch=writer.commit(origin, earlier.batch if earlier else None))
 
 
@@ -167,23 +175,16 @@ def _read(
 
 
 def _write_new_events(
-    stores: Sequence[EventStore],
-    kind: str,
-    staging: Staging,
-    writer: BatchWriter,
-    report: IngestReport,
-    progress: Progress,
-    again: bool,
+    sieve: Sieve, staging: Staging, writer: BatchWriter, report: IngestReport, progress: Progress
 ) -> IngestReport:
-    accepted, conflicts, examples = 0, 0, list[str]()
+    accepted, forgotten, conflicts, examples = 0, 0, 0, list[str]()
     for distinct, done in staging.distinct():
-        if again:
-            distinct = replace(distinct, events=recoverable(stores[0], kind, distinct.events))
-        new = without_stored_ids(stores, kind, distinct)
+        new = sieve.new_events(distinct)
         writer.overlaps(new.earlier_batches)
-        for stored_kind, events in with_implied(kind, new.events):
+        for stored_kind, events in with_implied(sieve.kind, new.events):
             writer.add(stored_kind, events)
         accepted += len(new.events)
+        forgotten += new.forgotten
         conflicts += len(new.conflicts)
         examples = sorted({*examples, *new.conflicts.unique().bottom_k(3)})[:3]
         progress("storing", done)
@@ -194,7 +195,12 @@ def _write_new_events(
             f"{', '.join(map(repr, examples))}. An id must stand for one event, across all advertisers."
         )
     return replace(
-        report, accepted=accepted, duplicates=staging.rows - accepted, conflicts=conflicts, notes=notes
+        report,
+        accepted=accepted,
+        duplicates=staging.rows - accepted - forgotten,
+        forgotten=forgotten,
+        conflicts=conflicts,
+        notes=notes,
     )
 
 

@@ -1,13 +1,20 @@
 """Bad rows, counted and written as JSON Lines."""
 
 import json
-import shutil
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
+
+import polars as pl
 
 from dpa_core.feeds.faults import BadRow
 from dpa_core.store.files import FileStore
+from dpa_core.store.tombstones import Tombstones
+from dpa_core.text import as_text
+
+_BLOCK_LINES = 10_000
+_CELL, _WORD = r'[^,;|\t"]+', r"""[^,;|\s"':{}\[\]\\]+"""
 
 
 class Rejects:
@@ -31,7 +38,55 @@ class Rejects:
         """The first row with each cause, commonest cause first."""
         return [self._first[cause] for cause, _ in self.reasons.most_common()]
 
-    def save(self, files: FileStore, name: str) -> Path:
-        with self._path.open("rb") as rows, files.create(name) as file:
-            shutil.copyfileobj(rows, file)
-        return files.path(name)
+    def save(self, files: FileStore, name: str, tombstones: Tombstones) -> int:
+        """Returns the number of rows left out because they name a forgotten user."""
+        return _copy(self._path, files, name, tombstones)
+
+
+def forget_rejects(files: FileStore, tombstones: Tombstones) -> int:
+    """Removes the rows that name a forgotten user from all rejects files, and returns their number."""
+    folder, spare, removed = files.path("rejects"), "rejects/.rewritten", 0
+    files.delete(spare)
+    for path in folder.glob("*/*.jsonl"):
+        if any(theirs for _, theirs in _judged_lines(path, tombstones)):
+            removed += _copy(path, files, spare, tombstones)
+            files.path(spare).replace(path)
+    return removed
+
+
+def _copy(path: Path, files: FileStore, name: str, tombstones: Tombstones) -> int:
+    left_out = 0
+    with files.create(name) as file:
+        for line, theirs in _judged_lines(path, tombstones):
+            if theirs:
+                left_out += 1
+            else:
+                file.write(line)
+    return left_out
+
+
+def _judged_lines(path: Path, tombstones: Tombstones) -> Iterator[tuple[bytes, bool]]:
+    """Any cell or word may be the id: a bad row has the file's own column names, or no cells at all."""
+    with path.open("rb") as file:
+        while lines := list(islice(file, _BLOCK_LINES)):
+            theirs = _naming(lines, tombstones) if tombstones else set()
+            yield from ((line, number in theirs) for number, line in enumerate(lines))
+
+
+def _naming(lines: list[bytes], tombstones: Tombstones) -> set[int]:
+    texts = [(number, text) for number, line in enumerate(lines) for text in _texts(line)]
+    text = pl.col("text")
+    words = (
+        pl.DataFrame(texts, {"line": pl.Int64, "text": pl.String}, orient="row")
+        .select("line", word=pl.concat_list(text, text.str.extract_all(_CELL), text.str.extract_all(_WORD)))
+        .explode("word")
+    )
+    return set(words["line"].filter(tombstones.cover(as_text(words["word"]).to_frame("user_id"))))
+
+
+def _texts(line: bytes) -> list[str]:
+    try:
+        row = json.loads(line)
+    except ValueError:  # cut off by a kill
+        return [line.decode(errors="replace")]
+    return [str(cell) for cell in (row["value"], *(row["cells"] or {}).values()) if cell is not None]

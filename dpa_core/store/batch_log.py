@@ -1,5 +1,6 @@
 """The record of what was loaded, which outlives the events themselves."""
 
+import json
 from dataclasses import dataclass, fields
 from pathlib import PurePath
 
@@ -88,6 +89,17 @@ def loads_like(connection: sa.Connection, origin: Origin) -> list[Load]:
         _BATCH.kind == origin.kind, same, _BATCH.completes.is_(None), _BATCH.number.not_in(RETRACTED)
     )
     return [Load(number, Origin(*rest), lacks) for number, lacks, *rest in connection.execute(query)]
+
+
+def own_columns(connection: sa.Connection, kind: str, after_batch: int, batch: int) -> set[str]:
+    """The columns of the events in these batches that no other event implies."""
+    query = (
+        sa.select(_CONTENT.column_names)
+        .join_from(batch_contents, batches)
+        .where(_CONTENT.kind == kind, _BATCH.kind == kind, _BATCH.number.between(after_batch + 1, batch))
+        .where(_BATCH.number.not_in(RETRACTED))
+    )
+    return {name for names in connection.scalars(query.distinct()) for name in json.loads(names)}
 
 
 def overlapping_sources(connection: sa.Connection, batch: int) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 import sqlalchemy as sa
 
-from dpa_core.errors import DpaError
+from dpa_core.errors import Unavailable
 from dpa_core.store import batch_log, revisions
 from dpa_core.store.batch_log import Batch, Load
 from dpa_core.store.batches import BatchWriter, Origin
@@ -20,6 +20,7 @@ from dpa_core.store.merge import merge
 from dpa_core.store.revisions import RETRACTED, Retraction
 from dpa_core.store.row_groups import RowGroup, in_chunks, read_groups, schema_for
 from dpa_core.store.schema.events import batch_contents, batches, event_files, event_parts, event_row_groups
+from dpa_core.store.tombstones import Tombstones, read_tombstones
 
 _FILE, _GROUP, _PART, _CONTENT = event_files.c, event_row_groups.c, event_parts.c, batch_contents.c
 _IDS_PER_QUERY = 10_000
@@ -118,6 +119,10 @@ class EventStore:
         with self.database.read() as connection:
             return batch_log.read_batches(connection)
 
+    def batch(self, number: int) -> Batch:
+        with self.database.read() as connection:
+            return batch_log.read_batches(connection, batches.c.number == number)[0]
+
     def find_batch(self, text: str) -> int:
         """By its number or its file's name. A name means the batch that is not retracted, if there is one."""
         with self.database.read() as connection:
@@ -135,6 +140,10 @@ class EventStore:
         """
         with self.database.read() as connection:
             return batch_log.overlapping_sources(connection, batch)
+
+    def tombstones(self, kind: str) -> Tombstones:
+        with self.database.read() as connection:
+            return read_tombstones(connection, kind)
 
     def revision(self) -> int:
         """0 at first. Rises whenever events are retracted, forgotten or deleted by retention."""
@@ -249,7 +258,7 @@ def _files_in_place() -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise DpaError(
+        raise Unavailable(
             f"An event file is missing: {error}. If `dpa forget` or maintenance has just replaced it, run "
             "this again. Otherwise restore events/ from a backup."
         ) from error

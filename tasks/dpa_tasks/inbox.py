@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from dpa_core.errors import DpaError
+from dpa_core.errors import DpaError, Unavailable
 from dpa_core.feeds.ingest import FileChangedError
 from dpa_core.feeds.kinds import KINDS
 from dpa_core.feeds.mapping import load_mapping
@@ -61,13 +61,28 @@ def _load_folder(workspace: Workspace, kind: str, report: InboxReport) -> None:
             loaded = ingest_file(workspace, kind, path, mapping)
         except FileChangedError:
             logger.info("%s is still being written, and waits for the next run.", path)
+        except Unavailable:
+            raise  # no fault of the file's
         except DpaError as error:
-            moved = _move(path, inbox / "refused" / kind)
-            moved.with_name(moved.name + _REASON).write_text(f"{error}\n", "utf-8", errors="replace")
-            report.refused.append(f"{error} It is now {moved}.")
+            target = _free_name(path, inbox / "refused" / kind)
+            Path(f"{target}{_REASON}").write_text(f"{error}\n", "utf-8", errors="replace")
+            shutil.move(path, target)
+            report.refused.append(f"{error} It is now {target}.")
         else:
-            _move(path, inbox / "done" / kind)
+            if loaded.forgotten or loaded.forgotten_rejects:
+                path.unlink()
+            else:
+                shutil.move(path, _free_name(path, inbox / "done" / kind))
             report.loaded.append(" ".join(summary(loaded)))
+
+
+def delete_copies(workspace: Workspace) -> int:
+    """Empties inbox/done and inbox/refused, and returns the number of logs that they held."""
+    inbox = workspace.home / "inbox"
+    paths = [path for name in ("done", "refused") for path in (inbox / name).rglob("*") if not path.is_dir()]
+    for path in paths:
+        path.unlink()
+    return sum(not path.name.endswith(_REASON) for path in paths)
 
 
 def _is_ready(path: Path) -> bool:
@@ -80,11 +95,9 @@ def _is_ready(path: Path) -> bool:
         return False
 
 
-def _move(path: Path, folder: Path) -> Path:
-    """Under a new name if its own is taken: `a.csv`, then `2-a.csv`."""
+def _free_name(path: Path, folder: Path) -> Path:
+    """`a.csv`, or `2-a.csv` if that is taken."""
     folder.mkdir(parents=True, exist_ok=True)
     name = os.fsdecode(os.fsencode(path.name)[-_MAX_NAME_BYTES:])
     targets = (folder / (name if copy == 1 else f"{copy}-{name}") for copy in count(1))
-    target = next(each for each in targets if not (each.exists() or Path(f"{each}{_REASON}").exists()))
-    shutil.move(path, target)
-    return target
+    return next(each for each in targets if not (each.exists() or Path(f"{each}{_REASON}").exists()))

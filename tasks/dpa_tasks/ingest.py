@@ -67,8 +67,12 @@ def _reading(
 def summary(report: IngestReport) -> list[str]:
     """The report as sentences, the counts first."""
     counts = f"{report.accepted:,} accepted, {report.duplicates:,} duplicates, {report.rejected:,} rejected"
+    if report.forgotten:
+        counts += f", {report.forgotten:,} of forgotten users"
     lines = [f"{report.source}: {counts}" + (f" (batch {report.batch})." if report.batch else ".")]
     lines += [f"{report.reasons[bad.cause]:,} like {bad.describe()}." for bad in report.examples]
     if report.rejects_file:
         lines.append(f"The rejected rows are in {report.rejects_file}.")
+    if report.forgotten_rejects:
+        lines.append(f"It leaves out {report.forgotten_rejects:,} that name a forgotten user.")
     return [*lines, *report.notes]

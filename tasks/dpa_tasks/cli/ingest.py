@@ -18,7 +18,7 @@ from dpa_tasks.cli.options import AsJson, Home
 if TYPE_CHECKING:
     from dpa_core.feeds.ingest import IngestReport, Progress
 
-_COUNTS = ("accepted", "duplicates", "rejected", "conflicts")
+_COUNTS = ("accepted", "duplicates", "rejected", "forgotten", "conflicts")
 
 
 def _known_kind(kind: str) -> str:
@@ -27,8 +27,11 @@ def _known_kind(kind: str) -> str:
     return kind
 
 
+EventKind = Annotated[str, typer.Argument(help=f"One of {', '.join(KINDS)}.", callback=_known_kind)]
+
+
 def ingest(
-    kind: Annotated[str, typer.Argument(help=f"One of {', '.join(KINDS)}.", callback=_known_kind)],
+    kind: EventKind,
     files: Annotated[list[Path], typer.Argument(help="CSV, TSV, JSON Lines or Parquet, plain or gzipped.")],
     mapping: Annotated[
         Path | None, typer.Option(help="A TOML file that maps the log's columns to ours.")

@@ -2,35 +2,11 @@ import tempfile
 
 import numpy as np
 import polars as pl
-import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from dpa_core.store import id_index, merge, row_groups
-from dpa_core.store.batches import Origin
 from dpa_core.store.events import Selection
 from dpa_core.workspace import Workspace
-
-
-@pytest.fixture
-def small_sizes(monkeypatch):
-    """Lets a few dozen events reach row groups, chunks, merges on disk and shared indexes."""
-    monkeypatch.setattr(row_groups, "ROW_GROUP_ROWS", 3)
-    monkeypatch.setattr(row_groups, "CHUNK_ROWS", 8)
-    monkeypatch.setattr(merge, "MAX_WAITING_ROWS", 7)
-    monkeypatch.setattr(id_index, "MAX_UNINDEXED_FILES", 2)
-    monkeypatch.setattr(id_index, "MAX_UNINDEXED_ROWS", 10)
-
-
-def add(store, times, kind="clicks", **columns):
-    """Commits one batch, and returns its events as a scan should give them."""
-    keys = np.random.default_rng(store.newest_batch()).integers(0, 2**64, len(times), np.uint64)
-    events = pl.DataFrame({"timestamp": times, "_key": keys, **columns})
-    with store.new_batch(kind) as writer:
-        writer.add(kind, events)
-        batch = writer.commit(Origin(kind, "test", "", None, "", None))
-    return events.with_columns(_batch=pl.lit(batch, pl.Int64))
-
 
 BOUND = st.none() | st.integers(0, 6)
 
@@ -40,7 +16,9 @@ BOUND = st.none() | st.integers(0, 6)
     st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=14), min_size=1, max_size=7),
     st.builds(Selection, batch=st.integers(3, 7), start=BOUND, end=BOUND, after_batch=st.integers(0, 1)),
 )
-def test_reads_agree_with_filtering_and_sorting_everything(tmp_path_factory, small_sizes, batches, selection):
+def test_reads_agree_with_filtering_and_sorting_everything(
+    tmp_path_factory, small_sizes, add, batches, selection
+):
     store = Workspace.create(tmp_path_factory.mktemp("workspace")).events
     added = [add(store, times, event_id=[f"e{n}" for n in range(len(times))]) for times in batches]
     start, end = selection.start or 0, 6 if selection.end is None else selection.end
@@ -62,7 +40,7 @@ def test_reads_agree_with_filtering_and_sorting_everything(tmp_path_factory, sma
         assert start <= lowest <= expected[0][0] <= expected[-1][0] <= highest < end
 
 
-def test_deep_overlap_merges_on_disk_and_cleans_up(workspace, small_sizes, tmp_path, monkeypatch):
+def test_deep_overlap_merges_on_disk_and_cleans_up(workspace, small_sizes, tmp_path, monkeypatch, add):
     expected = pl.concat(add(workspace.events, [5] * 7, site=f"s{n}") for n in range(12)).sort("_key")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     chunks = workspace.events.scan("clicks", ["site"], Selection(12))
@@ -72,7 +50,7 @@ def test_deep_overlap_merges_on_disk_and_cleans_up(workspace, small_sizes, tmp_p
     assert not list(tmp_path.glob("dpa-merge-*"))
 
 
-def test_column_that_a_file_lacks_is_null_or_false(workspace):
+def test_column_that_a_file_lacks_is_null_or_false(workspace, add):
     add(workspace.events, [1])
     add(workspace.events, [2], site="s", clicked=True, cost_micros=5)
     columns = ["site", "clicked", "cost_micros", "_implied", "never_seen"]
@@ -84,7 +62,7 @@ def test_column_that_a_file_lacks_is_null_or_false(workspace):
     assert workspace.events.read("pixel", columns, Selection(2)).schema == events.schema
 
 
-def test_listing_answers_without_the_files(workspace):
+def test_listing_answers_without_the_files(workspace, add):
     store = workspace.events
     assert (
         store.newest_batch(),
@@ -103,7 +81,7 @@ def test_listing_answers_without_the_files(workspace):
     assert list(store.scan("clicks", [], Selection(3, start=10))) == []
 
 
-def test_find_opens_only_files_that_hold_an_id(workspace, small_sizes):
+def test_find_opens_only_files_that_hold_an_id(workspace, small_sizes, add):
     add(workspace.events, range(10), event_id=[f"old{n}" for n in range(10)])
     for path in workspace.home.rglob("*.parquet"):
         path.unlink()
