@@ -1,8 +1,10 @@
 """The record of what was loaded, which outlives the events themselves."""
 
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import PurePath
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -55,7 +57,8 @@ def read_batches(connection: sa.Connection, *conditions: sa.ColumnElement[bool])
         .outerjoin(retractions, retractions.c.batch == _BATCH.number)
         .outerjoin(event_revisions, event_revisions.c.number == retractions.c.revision)
     )
-    return [Batch(*row) for row in connection.execute(query.where(*conditions).order_by(_BATCH.number))]
+    rows: Iterable[Sequence[Any]] = connection.execute(query.where(*conditions).order_by(_BATCH.number))
+    return [Batch(*row) for row in rows]
 
 
 def batch_named(connection: sa.Connection, text: str) -> int:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from filelock import FileLock
 
 from dpa_core.errors import DpaError
-from dpa_core.store.schema import FORMAT_VERSION, metadata, store_format
+from dpa_core.store.schema import FORMAT_VERSION, alembic_version, metadata
 
 _BUSY_SECONDS = 120
 
@@ -25,7 +25,7 @@ class Database:
         )
         sa.event.listen(self._engine, "connect", _enforce_foreign_keys)
         with self.lock("schema"):
-            self._check_format(home)
+            self._bring_up_to_date(home)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -53,19 +53,35 @@ class Database:
             fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
             yield
 
-    def _check_format(self, home: Path) -> None:
-        if not sa.inspect(self._engine).has_table(store_format.name):
-            with self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-            with self.write() as connection:
-                metadata.create_all(connection)
-                connection.execute(store_format.insert().values(version=FORMAT_VERSION))
+    def _bring_up_to_date(self, home: Path) -> None:
+        if not sa.inspect(self._engine).has_table(alembic_version.name):
+            self._create()
         with self.read() as connection:
-            version = connection.execute(sa.select(store_format.c.version)).scalar_one()
-        if version > FORMAT_VERSION:
+            version = connection.execute(sa.select(alembic_version.c.version_num)).scalar_one()
+        if not version.isdecimal() or int(version) > FORMAT_VERSION:
             raise DpaError(
-                f"{home} is in format {version}, and this dpa reads up to {FORMAT_VERSION}. Upgrade dpa."
+                f"{home} is in format {version}, and this dpa reads up to {FORMAT_VERSION}. Upgrade dpa, or "
+                "restore a backup from before the newer one ran. Nothing was changed."
             )
+        if int(version) < FORMAT_VERSION:
+            self._migrate()
+
+    def _create(self) -> None:
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        with self.write() as connection:
+            metadata.create_all(connection)
+            alembic_version.create(connection)
+            connection.execute(alembic_version.insert().values(version_num=str(FORMAT_VERSION)))
+
+    def _migrate(self) -> None:
+        """In one transaction, so a failure or a kill leaves the older format whole."""
+        from dpa_core.store import migrations
+
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql("PRAGMA foreign_keys=OFF")  # altering a table drops and copies it
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            migrations.upgrade(connection)
 
 
 def _enforce_foreign_keys(connection: Any, _record: object) -> None:

@@ -4,4 +4,7 @@ import sqlalchemy as sa
 
 metadata = sa.MetaData()
 
-store_format = sa.Table("store_format", metadata, sa.Column("version", sa.Integer, nullable=False))
+# Alembic's own table, which is read and first filled without the cost of importing Alembic.
+alembic_version = sa.Table(
+    "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
+)
