@@ -56,7 +56,8 @@ def write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
         if number == 0:
             header = pl.DataFrame([events.columns], events.columns, orient="row")
             file.write(without_formulas(header).write_csv(include_header=False).encode())
-        without_formulas(events).with_columns(iso_text("timestamp")).write_csv(file, include_header=False)
+        rows = without_formulas(events).with_columns(iso_text("timestamp"))
+        file.write(rows.write_csv(include_header=False).encode())  # Polars would hide a closed pipe's errno
 
 
 def write_json_lines(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
