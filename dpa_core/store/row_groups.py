@@ -50,7 +50,7 @@ def in_order(events: pl.DataFrame) -> pl.DataFrame:
     time, key = events["timestamp"].to_numpy(), events["_key"].to_numpy()
     if np.all((time[:-1] < time[1:]) | ((time[:-1] == time[1:]) & (key[:-1] <= key[1:]))):
         return events
-    return events.sort("timestamp", "_key")
+    return events.rechunk().sort("timestamp", "_key")  # gathering from many chunks is far slower
 
 
 def position(events: pl.DataFrame, row: int) -> Position:
