@@ -10,7 +10,7 @@ import numpy as np
 from dpa_core.errors import DpaError
 from dpa_core.offset.dictionary import Dictionary
 from dpa_core.offset.kernel import Doubles, Floats, Tables
-from dpa_core.offset.layout import Side
+from dpa_core.offset.layout import Side, lay_out
 from dpa_core.offset.parameters import Parameters, new_table
 from dpa_core.offset.settings import FeatureSet
 
@@ -61,13 +61,14 @@ def read_archive(file: BinaryIO, kind: Kind) -> Archive:
             if header["kind"] != kind:
                 raise DpaError(f"This file holds an OFFSET {header['kind']}, where a {kind} is needed.")
             tables = Tables(*(_aligned(arrays[name]) for name in Tables._fields))
+            features = FeatureSet(**{side: tuple(names) for side, names in header["features"].items()})
+            structure = header["structure"]
+            layout = lay_out(features, structure["pair_size"], structure["solo_size"])
+            if any(tables[side].shape[2] != layout.width(side) for side in Side):
+                raise ValueError("its rows have the wrong length")  # the kernel checks no bounds
             dictionary = Dictionary(arrays["entries"], arrays["text"])
-            return Archive(
-                FeatureSet(**{side: tuple(names) for side, names in header["features"].items()}),
-                header["structure"],
-                Parameters(dictionary, tables, [len(table) for table in tables]),
-                arrays["base"],
-            )
+            parameters = Parameters(dictionary, tables, [len(table) for table in tables])
+            return Archive(features, structure, parameters, arrays["base"])
     except (BadZipFile, EOFError, KeyError, ValueError) as error:
         raise DpaError(
             f"This file is damaged, or is not a saved OFFSET {kind} ({error}). Restore it or train again."

@@ -1,5 +1,6 @@
-"""Gives each distinct value its entry: a hash table over Arrow's bytes that compares whole keys."""
+"""Gives each distinct value its entry: hash tables over Arrow's bytes, which compare whole keys."""
 
+from collections import Counter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,9 +9,10 @@ import pyarrow as pa
 from numba import njit
 from numpy.typing import NDArray
 
+from dpa_core.hashing import Hashes
 from dpa_core.offset.cells import WORD, Spans
 from dpa_core.offset.kernel import Ints, Numbers
-from dpa_core.offset.lanes import load_word, prefetch
+from dpa_core.offset.lanes import item, load_word, prefetch
 
 NONE = -1
 """No entry, no row or no scope."""
@@ -31,16 +33,25 @@ ENTRY = np.dtype(
 )
 Entries = NDArray[Any]
 
+_SLOT = np.dtype([("tag", np.uint64), ("scope", np.int32), ("entry", np.int32)])
+"""Open addressing, with a table for each feature: a value is in the first free slot at or after its place.
+
+A tag is a short text itself, with its length in the lowest byte, so most values are found without a look
+at their entry. A longer text's tag is its hash, with `_LONG` there.
+"""
+_LONG = np.uint64(0xFF)
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _NEVER = np.iinfo(np.int32).min
-_SLOTS_PER_ENTRY = 4
-_LOOK_AHEAD = 8
+_LOOK_AHEAD = 16
 
 
 class _Table(NamedTuple):
-    slots: Ints
-    """Open addressing: an entry's number is in the first free slot at or after its hash."""
+    slots: NDArray[Any]
     entries: Entries
     text: NDArray[np.uint8]
+    limit: int
+    """The dictionary's size at which the entries are full, or the slots half full."""
 
 
 class Dictionary:
@@ -48,6 +59,8 @@ class Dictionary:
         """`text` holds the entries' texts end to end, in their order."""
         self._entries, self._text, self._size = entries, text, len(entries)
         self._reserve(0)
+        self._counts = Counter(dict(enumerate(np.bincount(entries["feature"]).tolist())))
+        self._slots = {feature: self._index(feature) for feature in self._counts}
 
     @classmethod
     def empty(cls) -> Self:
@@ -67,15 +80,23 @@ class Dictionary:
 
     def look_up(self, feature: int, scopes: Ints, spans: Spans, add: bool) -> Ints:
         """Each value's entry. A new value is added, or else gives NONE. `scopes` is one a value, or empty."""
-        hashes = _hashes(feature, scopes, spans)
-        found = np.empty(len(hashes), np.int32)
+        if feature not in self._slots:
+            self._slots[feature] = self._index(feature)
+        tags = _tags(spans)
+        found = np.empty(len(tags), np.int32)
         done = 0
         while True:
-            table = _Table(self._slots, self._entries, self._text)
-            done, self._size = _look_up(table, self._size, feature, scopes, spans, hashes, add, found, done)
+            slots, size = self._slots[feature], self._size
+            limit = min(len(self._entries), size + len(slots) // 2 - self._counts[feature])
+            table = _Table(slots, self._entries, self._text, limit)
+            done, self._size = _look_up(table, size, feature, scopes, spans, tags, add, found, done)
+            self._counts[feature] += self._size - size
             if done == len(found):
                 return found
-            self._reserve(int(spans.ends[done] - spans.begins[done]))
+            if self._counts[feature] == len(slots) // 2:
+                self._slots[feature] = self._index(feature)
+            else:
+                self._reserve(int(spans.ends[done] - spans.begins[done]))
 
     def texts(self, first: int = 0) -> pl.Series:
         """The text of each entry from `first` on."""
@@ -100,17 +121,33 @@ class Dictionary:
         self._entries[: len(entries)] = entries
         self._text = np.zeros(2 * (len(text) + length) + WORD * capacity, np.uint8)
         self._text[: len(text)] = text
-        self._slots = _index(self.entries, self._text, _SLOTS_PER_ENTRY * capacity)
+
+    def _index(self, feature: int) -> NDArray[Any]:
+        """The feature's slots, a quarter full at most."""
+        numbers = np.flatnonzero(self.entries["feature"] == feature)
+        begins, ends, scopes = (self.entries[name][numbers] for name in ("begin", "end", "scope"))
+        slots = np.zeros(4 << max(len(numbers) - 1, 255).bit_length(), _SLOT)
+        slots["entry"] = NONE
+        _fill(slots, numbers, _tags(Spans(self._text, begins, ends)), scopes)
+        return slots
 
 
 @njit(cache=True, nogil=True)
-def _hashes(feature: int, scopes: Ints, spans: Spans) -> Numbers:
+def _tags(spans: Spans) -> Hashes:
+    """They are never stored, and no result depends on them."""
     text, begins, ends = spans
-    hashes = np.empty(len(begins), np.int64)
-    for value, begin in enumerate(begins):
-        scope = scopes[value] if len(scopes) else NONE
-        hashes[value] = _hash(feature, scope, text, begin, ends[value] - begin)
-    return hashes
+    tags = np.empty(len(begins), np.uint64)
+    for value in range(len(begins)):
+        begin, length = begins[value], ends[value] - begins[value]
+        tag = np.uint64(length)
+        if length >= WORD:
+            for at in range(0, length, WORD):
+                tag = _scramble(tag ^ _word(text, begin + at, length - at))
+            tag |= _LONG
+        elif length:
+            tag |= _word(text, begin, length)
+        tags[value] = tag
+    return tags
 
 
 @njit(cache=True, nogil=True)
@@ -120,54 +157,58 @@ def _look_up(
     feature: int,
     scopes: Ints,
     spans: Spans,
-    hashes: Numbers,
+    tags: Hashes,
     add: bool,
     found: Ints,
     first: int,
 ) -> tuple[int, int]:
     """Stops early when there is no room for a new value. Returns the values done and the new size."""
-    slots, entries, text = table
+    slots, entries, text, limit = table
     source, begins, ends = spans
-    mask = len(slots) - 1
+    mask = np.uint64(len(slots) - 1)
     for value in range(first, len(found)):
-        if value + 2 * _LOOK_AHEAD < len(found):
-            prefetch(slots, hashes[value + 2 * _LOOK_AHEAD] & mask)
-            prefetch(entries, slots[hashes[value + _LOOK_AHEAD] & mask])
-        begin, length = begins[value], ends[value] - begins[value]
-        scope = scopes[value] if len(scopes) else NONE
-        slot = hashes[value] & mask
-        while slots[slot] != NONE:
-            entry = entries[slots[slot]]
-            same_kind = (
-                entry.feature == feature and entry.scope == scope and entry.end - entry.begin == length
-            )
-            if same_kind and _equal(text, entry.begin, source, begin, length):
-                break
-            slot = (slot + 1) & mask
-        if add and slots[slot] == NONE:
+        ahead = min(value + _LOOK_AHEAD, len(found) - 1)
+        prefetch(slots, _place(item(tags, ahead), item(scopes, ahead) if len(scopes) else NONE) & mask)
+
+        tag, scope = item(tags, value), item(scopes, value) if len(scopes) else NONE
+        place = _place(tag, scope) & mask
+        while slots[place].entry != NONE:
+            slot = slots[place]
+            if slot.tag == tag and slot.scope == scope:
+                if tag & _LONG != _LONG:
+                    break
+                entry, length = entries[slot.entry], ends[value] - begins[value]
+                if entry.end - entry.begin == length and _equal(
+                    text, entry.begin, source, begins[value], length
+                ):
+                    break
+            place = (place + np.uint64(1)) & mask
+        slot = slots[place]
+        if slot.entry == NONE and add:
+            begin, length = begins[value], ends[value] - begins[value]
             used = entries[size - 1].end if size else 0
-            if size == len(entries) or used + length + WORD > len(text):
+            if size == limit or used + length + WORD > len(text):
                 return value, size
             for at in range(length):
                 text[used + at] = source[begin + at]
             entry = entries[size]
             entry.feature, entry.scope, entry.begin, entry.end = feature, scope, used, used + length
             entry.row, entry.last_seen = NONE, _NEVER
-            slots[slot] = size
+            slot.tag, slot.scope, slot.entry = tag, scope, size
             size += 1
-        found[value] = slots[slot]
+        found[np.uint64(value)] = slot.entry
     return len(found), size
 
 
 @njit(cache=True, nogil=True)
-def _index(entries: Entries, text: NDArray[np.uint8], count: int) -> Ints:
-    slots = np.full(count, NONE, np.int32)
-    for number, entry in enumerate(entries):
-        slot = _hash(entry.feature, entry.scope, text, entry.begin, entry.end - entry.begin) & (count - 1)
-        while slots[slot] != NONE:
-            slot = (slot + 1) & (count - 1)
-        slots[slot] = number
-    return slots
+def _fill(slots: NDArray[Any], numbers: Numbers, tags: Hashes, scopes: Ints) -> None:
+    mask = np.uint64(len(slots) - 1)
+    for at, number in enumerate(numbers):
+        place = _place(tags[at], scopes[at]) & mask
+        while slots[place].entry != NONE:
+            place = (place + np.uint64(1)) & mask
+        slot = slots[place]
+        slot.tag, slot.scope, slot.entry = tags[at], scopes[at], number
 
 
 @njit(cache=True, nogil=True)
@@ -200,15 +241,11 @@ def _equal(text: NDArray[np.uint8], begin: int, other: NDArray[np.uint8], start:
 
 
 @njit(inline="always")
-def _hash(feature: int, scope: int, text: NDArray[np.uint8], begin: int, length: int) -> int:
-    """Picks a slot and nothing else: it is never stored, and no result depends on it."""
-    state = _scramble(np.uint64((np.int64(scope) << 24) + feature))
-    for at in range(0, length, WORD):
-        state = _scramble(state ^ _word(text, begin + at, length - at))
-    return int(np.int64(_scramble(state)))
+def _place(tag: np.uint64, scope: int) -> np.uint64:
+    return _scramble(tag + np.uint64(scope) * _GOLDEN)
 
 
 @njit(inline="always")
 def _scramble(state: np.uint64) -> np.uint64:
-    state = (state ^ (state >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(32))) * _GOLDEN
     return state ^ (state >> np.uint64(29))

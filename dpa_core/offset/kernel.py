@@ -11,7 +11,20 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from dpa_core.offset.lanes import LANES, load, prefetch, splat, sqrt, store, total
+from dpa_core.offset.lanes import (
+    LANES,
+    LINE,
+    SLICE,
+    Lanes,
+    inverse_root,
+    item,
+    load,
+    multiply_slices,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from dpa_core.offset.layout import Layout
 
 Floats = NDArray[np.float32]
@@ -28,8 +41,11 @@ LOGIT_LIMIT = 16.0
 PRIOR_EVENTS = 1.0
 """How many events the prior is worth."""
 
-_LOOK_AHEAD = 8
-"""While a value is stepped, the row of the feature's value this much later is fetched from memory."""
+_LOOK_AHEAD = 4
+"""While a value's row is used, the row of the feature's value this much later is fetched from memory."""
+
+_STREAM_AHEAD = 32
+"""The same for the events themselves: they are more streams of numbers than a processor follows unaided."""
 
 
 class Tables(NamedTuple):
@@ -67,7 +83,7 @@ class _Vectors(NamedTuple):
     """One event's intermediate results."""
 
     features: Floats
-    """Each user feature's vector, end to end."""
+    """Each user feature's vector, end to end, and then ones."""
     user: Floats
     product: Floats
 
@@ -88,7 +104,8 @@ def train(
     """Scores each event, then learns it. `outcomes` is the running weight of negatives and positives."""
     events, labels, weights, graduations = batch
     vectors = _new_vectors(layout, tables)
-    slopes = np.zeros_like(vectors.features)
+    slopes = _on_cache_line(len(vectors.features))
+    slopes[:: tables.user.shape[2]] = 1  # by a scalar weight
     scores = np.empty(len(labels), np.float32)
     graduated = 0
     for event in range(len(labels)):
@@ -96,6 +113,8 @@ def train(
         scores[event] = probability
 
         label, weight = labels[event], weights[event]
+        prefetch(labels, event + _STREAM_AHEAD)
+        prefetch(weights, event + _STREAM_AHEAD)
         outcomes[0] += weight * (1 - label)
         outcomes[1] += weight * label
         _backward(layout, tables, events, event, vectors, slopes, steps, probability - label, weight)
@@ -118,11 +137,19 @@ def base_logit(outcomes: Doubles, prior: float) -> float:
 
 @njit(inline="always")
 def _new_vectors(layout: Layout, tables: Tables) -> _Vectors:
-    return _Vectors(
-        np.zeros(layout.user_features * tables.user.shape[2], np.float32),
-        np.zeros(tables.product.shape[2], np.float32),
-        np.zeros(tables.product.shape[2], np.float32),
-    )
+    user_width, product_width = tables.user.shape[2], tables.product.shape[2]
+    features = _on_cache_line((layout.user_features + 1) * user_width + SLICE)
+    features[layout.user_features * user_width :] = 1
+    user = _on_cache_line(product_width)
+    user[0] = 1  # meets the product features' scalar weights
+    return _Vectors(features, user, _on_cache_line(product_width + SLICE))
+
+
+@njit(cache=True, nogil=True)
+def _on_cache_line(size: int) -> Floats:
+    memory = np.zeros(size + LINE, np.float32)
+    start = -np.int64(memory.ctypes.data) // memory.itemsize % LINE
+    return memory[start : start + size]
 
 
 @njit(inline="always")
@@ -131,31 +158,33 @@ def _forward(layout: Layout, tables: Tables, events: Events, event: int, vectors
     features, user, product = vectors
     user_width, product_width = tables.user.shape[2], tables.product.shape[2]
     first_similarity = layout.user_features + layout.product_features
-    logit = np.float64(tables.similarity[BIAS_ROW, 0, 0])
+    logit = np.float64(item(tables.similarity, BIAS_ROW))
 
-    _clear(features)
-    for feature in range(layout.user_features):
-        _add_cell(tables.user, events, feature, event, features, feature * user_width)
-    _clear(product)
-    for feature in range(layout.user_features, first_similarity):
-        _add_cell(tables.product, events, feature, event, product, 0)
-    for feature in range(first_similarity, len(events.starts)):
-        first, last, share = _cell(events, feature, event)
-        for value in range(first, last):
-            logit += share * tables.similarity[events.rows[value], 0, 0]
+    for feature in range(len(events.starts)):
+        place = feature * events.starts.shape[1] + event
+        prefetch(events.starts, place + _STREAM_AHEAD)
+        prefetch(events.rows, item(events.starts, place) + 2 * _STREAM_AHEAD)
 
-    user[0] = 1  # meets the product features' scalar weights
+    for at in range(0, user_width, LANES):
+        for feature in range(layout.user_features):
+            store(features, feature * user_width + at, _cell_vector(tables.user, events, feature, event, at))
     for feature in range(layout.user_features):
-        logit += features[feature * user_width]
-        for at in range(1, 1 + layout.solo_size):
-            user[np.uint64(feature * layout.solo_size + at)] = features[np.uint64(feature * user_width + at)]
-    first_pair = layout.product_length - len(layout.left)
-    for pair in range(len(layout.left)):
-        user[np.uint64(first_pair + pair)] = features[layout.left[pair]] * features[layout.right[pair]]
+        logit += item(features, feature * user_width)
+    for meeting in layout.meetings:
+        multiply_slices(user, meeting.entry, features, meeting.left, features, meeting.right, meeting.mask)
 
     dot = splat(0.0)
     for at in range(0, product_width, LANES):
-        dot = dot + load(user, at) * load(product, at)
+        lanes = splat(0.0)
+        for feature in range(layout.user_features, first_similarity):
+            lanes = lanes + _cell_vector(tables.product, events, feature, event, at)
+        store(product, at, lanes)
+        dot = dot + load(user, at) * lanes
+
+    for feature in range(first_similarity, len(events.starts)):
+        first, last, share = _cell(events, feature, event)
+        for value in range(first, last):
+            logit += share * tables.similarity[item(events.rows, value), 0, 0]
     return float(logit + total(dot))
 
 
@@ -176,77 +205,82 @@ def _backward(
     user_width = tables.user.shape[2]
     first_similarity = layout.user_features + layout.product_features
 
-    for feature in range(layout.user_features):
-        slopes[feature * user_width] = 1
-        for at in range(1, 1 + layout.solo_size):
-            slopes[np.uint64(feature * user_width + at)] = product[np.uint64(feature * layout.solo_size + at)]
-    first_pair = layout.product_length - len(layout.left)
-    for pair in range(len(layout.left)):
-        left, right, entry = layout.left[pair], layout.right[pair], product[np.uint64(first_pair + pair)]
-        slopes[left] = entry * features[right]
-        slopes[right] = entry * features[left]
+    for meeting in layout.meetings:
+        entry, left, right, mask = meeting.entry, meeting.left, meeting.right, meeting.mask
+        multiply_slices(slopes, left, product, entry, features, right, mask)
+        multiply_slices(slopes, right, product, entry, features, left, mask)
 
-    for feature in range(layout.user_features, first_similarity):
-        _step_cell(tables.product, events, feature, event, user, 0, steps, error, weight)
-    for feature in range(layout.user_features):
-        _step_cell(tables.user, events, feature, event, slopes, feature * user_width, steps, error, weight)
+    users, products = range(layout.user_features), range(layout.user_features, first_similarity)
+    _step_rows(tables.product, events, event, products, user, 0, steps, error, weight)
+    _step_rows(tables.user, events, event, users, slopes, user_width, steps, error, weight)
     for feature in range(first_similarity, len(events.starts)):
         first, last, share = _cell(events, feature, event)
         for value in range(first, last):
-            _step_scalar(tables.similarity, events.rows[value], steps, weight * error * float(share))
+            _step_scalar(tables.similarity, item(events.rows, value), steps, weight * error * float(share))
     _step_scalar(tables.similarity, BIAS_ROW, steps, weight * error)
 
 
 @njit(inline="always")
 def _cell(events: Events, feature: int, event: int) -> tuple[int, int, np.float32]:
     """Where a cell's n values are, and the share of each, 1/√n."""
-    first, last = events.starts[feature, event], events.starts[feature, event + 1]
-    return first, last, np.float32(1) / np.sqrt(np.float32(last - first))
+    place = feature * events.starts.shape[1] + event
+    first, last = item(events.starts, place), item(events.starts, place + 1)
+    one = np.float32(1)
+    return first, last, one if last - first <= 1 else one / np.sqrt(np.float32(last - first))
 
 
 @njit(inline="always")
-def _clear(vector: Floats) -> None:
-    for at in range(0, len(vector), LANES):
-        store(vector, at, splat(0.0))
+def _rows(table: Floats, events: Events, value: int) -> tuple[int, int]:
+    """Where a value's row starts, and the row to fetch meanwhile."""
+    size = table.shape[1] * table.shape[2]
+    upcoming = min(value + _LOOK_AHEAD, len(events.rows) - 1)
+    return item(events.rows, value) * size, item(events.rows, upcoming) * size
 
 
 @njit(inline="always")
-def _add_cell(table: Floats, events: Events, feature: int, event: int, sums: Floats, start: int) -> None:
-    _, planes, width = table.shape
-    first, last, share = _cell(events, feature, event)
-    for value in range(first, last):
-        row = events.rows[value] * planes * width
-        for at in range(0, width, LANES):
-            store(sums, start + at, load(sums, start + at) + splat(share) * load(table, row + at))
+def _cell_vector(table: Floats, events: Events, feature: int, event: int, at: int) -> Lanes:
+    """Its lanes from `at` on. The loop is a `while` because LLVM would unroll a `for`, at a loss."""
+    value, last, share = _cell(events, feature, event)
+    lanes = splat(0.0)
+    while value < last:
+        row, upcoming = _rows(table, events, value)
+        prefetch(table, upcoming + at)
+        prefetch(table, upcoming + at + LINE)
+        lanes = lanes + load(table, row + at)
+        value += 1
+    return lanes * splat(share)
 
 
 @njit(inline="always")
-def _step_cell(
+def _step_rows(
     table: Floats,
     events: Events,
-    feature: int,
     event: int,
+    features: range,
     slopes: Floats,
-    start: int,
+    stride: int,
     steps: Steps,
     error: float,
     weight: float,
 ) -> None:
+    """Goes across the rows before it goes along them, so that memory fetches several at once."""
     width = table.shape[2]
-    first, last, share = _cell(events, feature, event)
-    push, pull = splat(weight * error * share), splat(weight)
-    for value in range(first, last):
-        row = events.rows[value] * 2 * width
-        upcoming = events.rows[min(value + _LOOK_AHEAD, len(events.rows) - 1)] * 2 * width
-        for at in range(0, width, LANES):
-            prefetch(table, upcoming + at)
-            prefetch(table, upcoming + width + at)
-            entries = load(table, row + at)
-            gradient = push * load(slopes, start + at) + pull * load(steps.l2, at) * entries
-            squares = load(table, row + width + at) + gradient * gradient
-            step = load(steps.size, at) * gradient / sqrt(load(steps.damping, at) + squares)
-            store(table, row + at, entries - step)
-            store(table, row + width + at, squares)
+    for at in range(0, width, LANES):
+        size, damping = load(steps.size, at), load(steps.damping, at)
+        pull = splat(weight) * load(steps.l2, at)
+        for feature in features:
+            value, last, share = _cell(events, feature, event)
+            push = splat(np.float32(weight * error) * share) * load(slopes, feature * stride + at)
+            while value < last:
+                row, upcoming = _rows(table, events, value)
+                prefetch(table, upcoming + width + at)
+                prefetch(table, upcoming + width + at + LINE)
+                entries = load(table, row + at)
+                gradient = push + pull * entries
+                squares = load(table, row + width + at) + gradient * gradient
+                store(table, row + at, entries - size * gradient * inverse_root(damping + squares))
+                store(table, row + width + at, squares)
+                value += 1
 
 
 @njit(inline="always")

@@ -1,21 +1,32 @@
-"""Vector instructions for numba: sixteen float32 numbers as one value, with `+`, `-`, `*` and `/`.
+"""Vector instructions for numba: 32 float32 numbers as one value, with `+`, `-` and `*`.
 
 OFFSET's rows are a few dozen numbers long, too short for LLVM's own vectoriser, which also sums in an
-order of its choosing. These compile to whatever the processor has (AVX-512, AVX2, NEON), and every
-operation is exactly rounded, so the width of the processor's registers never changes a result.
+order of its choosing. These compile to whatever the processor has (AVX-512, AVX2, NEON). On one kind of
+processor a result is always the same. Between kinds, the last digits may differ.
 
 Positions count an array's elements as if it were flat. Nothing here checks bounds.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 16
+from dpa_core import hashing
+
+LANES = 32
+LINE = 16
+"""The numbers in a cache line, and in an AVX-512 register."""
+SLICE = 4
+"""The numbers that `multiply_slices` takes."""
+
+Lanes = Any
+"""What `load` and `splat` give. It exists in compiled code only."""
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
@@ -34,9 +45,10 @@ _lanes = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: _PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), kind.as_pointer())
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any, first: int = 0) -> Any:
+    """Of the element that an array and a position name, as the arguments from `first` on."""
+    array = context.make_array(signature.args[first])(context, builder, arguments[first])
+    return builder.bitcast(builder.gep(array.data, [arguments[first + 1]]), kind.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -44,8 +56,19 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(_declare(builder.module, kind, name), arguments)
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, LANES), order))
+def _shuffle(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(order)), list(order)))
+
+
+@_intrinsic
+def item(_: Any, array: Any, position: Any) -> Any:
+    """One element, without the test for a negative index that `array[position]` makes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = context.get_data_type(array.dtype)
+        return builder.load(_address(context, builder, signature, arguments, kind))
+
+    return array.dtype(array, types.intp), emit
 
 
 @_intrinsic
@@ -69,17 +92,40 @@ def splat(_: Any, number: Any) -> Any:
     """The same number in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffle(builder, builder.insert_element(_VECTOR(None), arguments[0], _INT(0)), [0] * LANES)
+        vector = builder.insert_element(_VECTOR(None), arguments[0], _INT(0))
+        return _shuffle(builder, vector, vector, [0] * LANES)
 
     return _lanes(types.float32), emit
 
 
 @_intrinsic
-def sqrt(_: Any, value: Any) -> Any:
+def inverse_root(_: Any, value: Any) -> Any:
+    """1/√x. AVX-512 estimates it to one part in 16,000, in a fraction of the time."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, f"llvm.sqrt.v{LANES}f32", _VECTOR, arguments[0])
+        (vector,) = arguments
+        if "+avx512f" not in context.codegen().magic_tuple()[2].split(","):
+            return builder.fdiv(_VECTOR(1.0), _call(builder, f"llvm.sqrt.v{LANES}f32", _VECTOR, vector))
+        halves = [_shuffle(builder, vector, vector, range(first, first + LINE)) for first in (0, LINE)]
+        name, every_lane = "llvm.x86.avx512.rsqrt14.ps.512", ir.IntType(LINE)(-1)
+        low, high = (_call(builder, name, half.type, half, half, every_lane) for half in halves)
+        return _shuffle(builder, low, high, range(LANES))
 
     return _lanes(_lanes), emit
+
+
+@_intrinsic
+def multiply_slices(_: Any, out: Any, at: Any, a: Any, a_at: Any, b: Any, b_at: Any, mask: Any) -> Any:
+    """Multiplies `SLICE` numbers of `a` by as many of `b`, and stores those whose bits are set in `mask`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        numbers, flags = ir.VectorType(ir.FloatType(), SLICE), ir.VectorType(ir.IntType(1), SLICE)
+        target, *factors = (_address(context, builder, signature, arguments, numbers, n) for n in (0, 2, 4))
+        product = builder.fmul(*(builder.load(factor, align=4) for factor in factors))
+        mask = builder.bitcast(builder.trunc(arguments[6], ir.IntType(SLICE)), flags)
+        _call(builder, f"llvm.masked.store.v{SLICE}f32.p0", ir.VoidType(), product, target, _INT(4), mask)
+
+    return types.void(out, types.intp, a, types.intp, b, types.intp, types.uint32), emit
 
 
 @_intrinsic
@@ -88,8 +134,9 @@ def total(_: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = arguments[0]
-        for half in (8, 4, 2, 1):
-            vector = builder.fadd(vector, _shuffle(builder, vector, [lane ^ half for lane in range(LANES)]))
+        for half in (16, 8, 4, 2, 1):
+            halves = (_shuffle(builder, vector, vector, range(first, first + half)) for first in (0, half))
+            vector = builder.fadd(*halves)
         return builder.extract_element(vector, _INT(0))
 
     return types.float32(_lanes), emit
@@ -120,7 +167,7 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     @_intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments)
+            return getattr(builder, instruction)(*arguments, flags=["contract"])
 
         return _lanes(_lanes, _lanes), emit
 
@@ -130,4 +177,16 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+
+
+def _drop_stale_kernels() -> None:
+    """numba's cache watches a kernel's own file, and not those of the functions that it inlines."""
+    here = Path(__file__)
+    edited = max(Path(file).stat().st_mtime for file in (here, hashing.__file__))
+    for index in here.parent.glob("__pycache__/*.nbi"):
+        with suppress(OSError):  # another process was first
+            if index.stat().st_mtime < edited:
+                index.unlink()
+
+
+_drop_stale_kernels()

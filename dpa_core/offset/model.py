@@ -16,11 +16,14 @@ from dpa_core.offset.cells import Cells, stack, take
 from dpa_core.offset.dictionary import NONE, Entries
 from dpa_core.offset.encoding import ADVERTISER, PRODUCT, Encoding, blocks
 from dpa_core.offset.kernel import Batch, Doubles, Floats, Ints, Numbers, Steps
+from dpa_core.offset.lanes import item, prefetch
 from dpa_core.offset.layout import Layout, Side, lay_out
 from dpa_core.offset.missing import fill_missing_rows
-from dpa_core.offset.parameters import Parameters, feature_seeds
+from dpa_core.offset.parameters import Parameters, feature_seeds, new_table
 from dpa_core.offset.scorer import Scorer
 from dpa_core.offset.settings import FeatureSet, OffsetSettings
+
+_LOOK_AHEAD = 24
 
 
 class OffsetModel:
@@ -183,11 +186,14 @@ class OffsetModel:
         """Counts the events, and decides which rows each one trains."""
         self._oldest_day = min(self._oldest_day, day)
         entries = self._parameters.dictionary.entries
-        tallies = [_tally(entries, cells, weights, day) for cells in columns]
-        rows = [values for values, _ in tallies]
+        before = np.empty(len(labels))
+        rows = [
+            _tally(entries, cells, weights, day, before if number == self._encoding.product else before[:0])
+            for number, cells in enumerate(columns)
+        ]
         graduations: Ints = np.empty((0, 3), np.int32)
         if self._encoding.has_defaults and (product := self._encoding.product) is not None:
-            products, before, defaults = columns[product].values, tallies[product][1], rows.pop()
+            products, defaults = columns[product].values, rows.pop()
             young = before < self.settings.own_vector_after
             events = np.flatnonzero(young & (before + weights >= self.settings.own_vector_after))
             graduates = np.unique(products[events])
@@ -204,21 +210,31 @@ class OffsetModel:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _tally(entries: Entries, cells: Cells, weights: Doubles, day: int) -> tuple[Ints, Doubles]:
-    """Records each value's use. Returns its row, and its count of events just before that use."""
-    rows, before = np.empty_like(cells.values), np.empty(len(cells.values))
+def _tally(entries: Entries, cells: Cells, weights: Doubles, day: int, before: Doubles) -> Ints:
+    """Records each value's use, and returns its row. `before`, unless empty, gets its events until then."""
+    starts, values = cells
+    rows = np.empty_like(values)
+    most = 0
+    for event in range(len(weights)):
+        most = max(most, item(starts, event + 1) - item(starts, event))
+    shares, roots = np.empty(most + 1), np.empty(most + 1)  # dividing for each cell would double the time
+    for count in range(1, most + 1):
+        shares[count], roots[count] = 1 / count, 1 / math.sqrt(count)
+    at = np.uint64(0)
     for event, weight in enumerate(weights):
-        first, last = cells.starts[event], cells.starts[event + 1]
-        events = traffic = weight
-        if last - first > 1:
-            events, traffic = weight / (last - first), weight / math.sqrt(last - first)
-        for at in range(first, last):
-            entry = entries[cells.values[at]]
-            rows[at], before[at] = entry.row, entry.events
+        count = item(starts, event + 1) - item(starts, event)
+        events, traffic = weight * item(shares, count), weight * item(roots, count)
+        for _ in range(count):
+            prefetch(entries, item(values, min(np.int64(at) + _LOOK_AHEAD, len(values) - 1)))
+            entry = entries[np.uint32(values[at])]
+            if len(before):
+                before[at] = entry.events
+            rows[at] = entry.row
             entry.events += events
             entry.traffic += traffic
             entry.last_seen = max(entry.last_seen, day)
-    return rows, before
+            at += np.uint64(1)
+    return rows
 
 
 def _require_structure(structure: dict[str, int], settings: OffsetSettings) -> None:
@@ -238,7 +254,9 @@ def _steps(settings: OffsetSettings, layout: Layout) -> Steps:
     width = max(layout.width(side) for side in Side)
 
     def by_position(scalar: float, vector: float) -> Floats:
-        return np.array([scalar] + [vector] * (width - 1), np.float32)
+        row = new_table(1, 1, width).ravel()
+        row[0], row[1:] = scalar, vector
+        return row
 
     return Steps(
         size=by_position(settings.scalar_step_size, settings.step_size),

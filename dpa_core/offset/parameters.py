@@ -12,7 +12,7 @@ from dpa_core.hashing import Hashes, mix, stable_hash
 from dpa_core.offset.dictionary import NONE, Dictionary
 from dpa_core.offset.encoding import Encoding
 from dpa_core.offset.kernel import BIAS_ROW, Floats, Ints, Numbers, Tables
-from dpa_core.offset.lanes import LANES
+from dpa_core.offset.lanes import LINE
 from dpa_core.offset.layout import Layout, Side
 
 
@@ -78,10 +78,10 @@ def feature_seeds(encoding: Encoding, seed: int) -> Hashes:
 
 
 def new_table(rows: int, planes: int, width: int) -> Floats:
-    """Zeros that start on a cache line, so that no set of lanes straddles two."""
+    """Zeros that start on a cache line, so that no register's worth straddles two."""
     size = rows * planes * width
-    memory = np.zeros(size + LANES, np.float32)
-    start = -memory.ctypes.data // memory.itemsize % LANES
+    memory = np.zeros(size + LINE, np.float32)
+    start = -memory.ctypes.data // memory.itemsize % LINE
     return memory[start : start + size].reshape(rows, planes, width)
 
 

@@ -107,6 +107,16 @@ def test_distinct_ids_stay_distinct(ids):
     assert dict(model.products().select("product_id", "events").rows()) == {id: ids.count(id) for id in ids}
 
 
+def test_many_short_and_long_ids_stay_distinct_within_each_advertiser():
+    ids = [f"{'x' * (number % 12)}{number}" for number in range(3000)]
+    frame = text(advertiser_id=["a"] * 3000 + ["b"] * 3000, product_id=ids * 2)
+    model = OffsetModel(FeatureSet(product=("advertiser_id", "product_id")), OffsetSettings())
+    model.learn(frame, np.zeros(6000))
+    model = OffsetModel.load(io.BytesIO(saved(model)), OffsetSettings())
+    model.learn(frame, np.zeros(6000))
+    assert model.products().rows() == [(*row, 2, True) for row in sorted(frame.rows())]
+
+
 def test_eviction_drops_only_the_stale_and_gives_their_memory_back():
     model = OffsetModel(FeatureSet(("age",), ("advertiser_id", "product_id")), OffsetSettings())
     model.learn(text(age="old", advertiser_id="gone", product_id=range(5000)), np.ones(5000), day=1)
@@ -122,7 +132,7 @@ def test_eviction_drops_only_the_stale_and_gives_their_memory_back():
     assert model.products().rows() == [("here", "1", 2, True), ("here", "2", 2, True)]
     assert np.array_equal(model.scorer().score(kept), scores)
     assert len(saved(model)) < size / 100
-    assert sum(table.nbytes for table in model._parameters.tables) < 1000
+    assert sum(table.nbytes for table in model._parameters.tables) < 2000
 
 
 def test_an_evicted_product_starts_again_and_can_be_evicted_again():
@@ -158,6 +168,13 @@ def test_a_newer_format_is_refused():
     header = json.loads(arrays["header"].item()) | {"format_version": 99}
     np.savez(file, **arrays | {"header": json.dumps(header).encode()})
     with pytest.raises(DpaError, match=r"format 99.*Upgrade"):
+        OffsetModel.load(file, SETTINGS)
+
+
+def test_rows_of_another_length_are_refused():
+    arrays, file = dict(np.load(io.BytesIO(saved(trained())), allow_pickle=False)), io.BytesIO()
+    np.savez(file, **arrays | {"user": arrays["user"][:, :, :16]})
+    with pytest.raises(DpaError, match="wrong length"):
         OffsetModel.load(file, SETTINGS)
 
 
