@@ -36,7 +36,7 @@ def find_cuts(workspace: Workspace, days: int) -> list[Cut]:
     """One for each kind that has events older than `days`, counted from the kind's newest event."""
     store = workspace.events
     batch = store.newest_batch()  # first, so that what is loaded from here on is safe
-    needs = defaultdict(list)
+    needs: dict[str, list[tuple[int, str | None]]] = defaultdict(list)
     for model in RECIPES:
         for kind, time, holder in _needs(workspace, workspace.recipe(model, batch)):
             needs[kind].append((time, holder))
@@ -45,8 +45,8 @@ def find_cuts(workspace: Workspace, days: int) -> list[Cut]:
         first, last = store.span(kind, Selection(batch)) or (0, 0)
         wanted = (min(last, clock.now()) // DAY - days) * DAY
         if first < wanted:
-            time, holder = min([(wanted, None), *needs[kind]], key=lambda need: need[0])
-            cuts.append(Cut(kind, time // DAY * DAY, batch, holder))
+            time, needed_by = min([(wanted, None), *needs[kind]], key=lambda need: need[0])
+            cuts.append(Cut(kind, time // DAY * DAY, batch, needed_by))
     return cuts
 
 

@@ -47,7 +47,7 @@ def maintain(workspace: Workspace) -> MaintenanceReport:
 
 @reaching_mlflow()
 def _tidy_registry(workspace: Workspace, model: str, report: MaintenanceReport) -> None:
-    if not (has_store(workspace) and workspace.ledger(model).head()):
+    if not (has_store(workspace) and workspace.versions(model).newest()):
         return
     from dpa_tasks.maintenance.registry import remove_runs, remove_versions
 

@@ -50,7 +50,7 @@ def remove_versions(tracking: Tracking, model: str) -> int:
 def remove_runs(tracking: Tracking, model: str) -> int:
     """Runs and logged models that nothing points to. Returns how many runs. Hold the registry lock."""
     workspace, client, name = tracking.workspace, tracking.client, registered_name(model)
-    if (found := client.get_experiment_by_name(name)) is None or workspace.ledger(model).head() is None:
+    if (found := client.get_experiment_by_name(name)) is None:
         return 0
     experiment = [found.experiment_id]
     view = ViewType.ALL if is_embedded(tracking) else ViewType.ACTIVE_ONLY

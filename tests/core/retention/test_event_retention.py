@@ -1,10 +1,13 @@
 """The click model looks back 61 days: 30 for a slow click, 30 for its history, and one for skewed clocks."""
 
-from dpa_core.clock import DAY
+from dpa_core.clock import DAY, HOUR
+from dpa_core.feeds.ingest import ingest_frame
 from dpa_core.retention.checkpoints import drop_checkpoints
 from dpa_core.retention.events import find_cuts
+from dpa_core.simulation.traffic import Market
 from dpa_core.training.holds import decide
-from tests.scenario import T0, WINDOW, configure, held_windows, load, steady
+from dpa_core.workspace import RECIPES, Workspace
+from tests.scenario import T0, WINDOW, configure, held_windows, load, snapshot_of, steady
 
 
 def days(workspace, *numbers, **columns):
@@ -102,3 +105,26 @@ def test_the_first_checkpoint_past_the_horizon_stays(workspace, publish):
 
     kept = {(head.position.newest_window - T0) // DAY for head in workspace.ledger("click").heads()}
     assert kept == {50, 200}  # the last event deleted is of day 50, and that checkpoint has learned it
+
+
+def test_deleting_all_that_may_go_changes_nothing_that_is_learned_afterwards(tmp_path, publish):
+    market = Market(users=100, opens_at=T0)
+    visits = [market.traffic(T0 + day * DAY, T0 + day * DAY + HOUR, 2000) for day in (0, 45, 70, 72)]
+    settings = "[models.lookalike]\nnegatives_per_product = 20\nthreshold_users = 100"
+
+    def scores(name, deleting):
+        workspace = configure(Workspace.create(tmp_path / name), settings)
+        for traffic, until in zip(visits, (None, None, 71, 73), strict=True):
+            if until == 73 and deleting:
+                cuts = find_cuts(workspace, 1)
+                assert sum(workspace.events.delete_before(c.kind, c.time, c.batch) for c in cuts) > 2000
+            for kind, events in traffic.by_kind().items():
+                if events.height:
+                    ingest_frame(workspace.events, kind, events)
+            for model in RECIPES if until else ():
+                assert publish(workspace, until * DAY, model=model).head.generation == 1
+        snapshots = [snapshot_of(workspace, model) for model in RECIPES]
+        probe = visits[-1].impressions.cast(str)
+        return [(each.score(probe).tolist(), each.products.rows()) for each in snapshots]
+
+    assert scores("thinned", deleting=True) == scores("whole", deleting=False)
