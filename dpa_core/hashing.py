@@ -4,6 +4,8 @@ Stored event order, initial vectors and audience membership rest on it. Polars a
 such stability for theirs.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 from numba import njit
@@ -43,3 +45,11 @@ def stable_hash(text: pl.Series, seed: int | Hashes = 0) -> Hashes:
         np.frombuffer(data, np.uint8),
         np.full(len(text), seed, np.uint64),
     )
+
+
+def hash_columns(frame: pl.DataFrame, columns: Iterable[str]) -> Hashes:
+    """One hash per row, of those columns together."""
+    hashes = np.zeros(frame.height, np.uint64)
+    for column in columns:
+        hashes = stable_hash(frame[column], hashes)
+    return hashes

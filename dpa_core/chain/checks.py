@@ -68,8 +68,8 @@ class Counted:
     trials: str
     positives: str | None
     """None where there is no rate to check."""
-    delayed: bool = False
-    """Positives belong to their own time, so they can outlast the trials that caused them."""
+    unlinked: bool = False
+    """Some positives name no trial. They count in their own window, which may hold none of their causes."""
 
 
 def memory(settings: ValidationSettings) -> int:
@@ -131,6 +131,8 @@ class _Past:
         yield from self._columns_filled(baseline, total.trials, total.missing)
         if name := self._counted.positives:
             fewest, most = self._rate_range(baseline, total.trials)
+            if self._counted.unlinked and not self._has_settled(window):
+                most = None
             fewest = max(fewest, self._ends_silence(window, total.trials))
             yield Limit(name, "min", total.positives, fewest, f"is the tracker of {name} down, or late?")
             if most is not None:
@@ -161,18 +163,22 @@ class _Past:
         """Wide enough for the tolerance, and for chance on top of everyday drift (its square root)."""
         baseline = baseline[self._positives[baseline].cumsum() > 0]  # from when positives were tracked
         usual_trials, usual = int(self._trials[baseline].sum()), int(self._positives[baseline].sum())
-        filling = self._counted.delayed and len(baseline) < 4
-        if usual < _MIN_BASELINE_POSITIVES or not usual_trials or filling:
+        if usual < _MIN_BASELINE_POSITIVES or not usual_trials:
             return 0, None
         share = trials / usual_trials
         low, high = share * int(self._prompt[baseline].sum()), share * usual
-        if self._counted.delayed:
-            high = max(high, int(self._positives[baseline].max()))
+        if self._counted.unlinked:
+            low, high = 0, max(high, int(self._positives[baseline].max()))
         tolerance = self._settings.rate_tolerance
         drift, noise = sqrt(tolerance), _NOISE * sqrt(1 + share)
         fewest = min(low / tolerance, max(sqrt(low / drift) - noise, 0) ** 2 - 1)
         most = max(high * tolerance, (sqrt(high * drift) + noise) ** 2 + 3)
         return max(floor(fewest), 0), ceil(most)
+
+    def _has_settled(self, window: int) -> bool:
+        """Slow positives take days to reach their usual number."""
+        remembered = self._windows[self._passed_within(window, memory(self._settings))]
+        return bool((window - remembered >= self._settings.baseline_days * DAY).any())
 
     def _ends_silence(self, window: int, trials: int) -> int:
         """1 if windows too small to judge alone have had no positive for too long to be chance."""
@@ -183,6 +189,8 @@ class _Past:
             return 0
         usual_trials = self._trials[remembered[remembered <= heard[-1]]].sum()
         since = slice(heard[-1] + 1, self._windows.searchsorted(window))
-        if self._positives[since].any():
+        if self._positives[since].any() or (
+            self._counted.unlinked and window - self._windows[heard[-1]] <= DAY
+        ):
             return 0
         return int((self._trials[since].sum() + trials) * usual >= _SILENCE_POSITIVES * max(usual_trials, 1))

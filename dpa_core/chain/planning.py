@@ -20,6 +20,8 @@ class Arrival:
     tally: Tally
     late: Tally
     """Those of them that are stamped before the chain's head."""
+    late_from: int = 0
+    """The window in which the first of those was due."""
 
 
 def floor_to(time: int, width: int) -> int:
@@ -65,4 +67,4 @@ def rebuild_from(arrivals: Sequence[Arrival]) -> int | None:
     step = sum((arrival.tally for arrival in arrivals if arrival.step_end == late[0].step_end), Tally())
     many_trials = behind.trials >= BULK_TRIALS and 2 * behind.trials > step.trials
     many_positives = behind.positives >= BULK_POSITIVES and 2 * behind.positives > step.positives
-    return min(arrival.window for arrival in late) if many_trials or many_positives else None
+    return min(arrival.late_from for arrival in late) if many_trials or many_positives else None

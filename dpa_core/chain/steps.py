@@ -84,8 +84,6 @@ class Position:
     """The newest window that was learned. Look-backs and eviction count from it, not from the clock."""
     resumed_at: int | None = None
     """The first window learned after the last long gap."""
-    unaccompanied: int = 0
-    """Positives learned in the latest run of steps that had next to no trials."""
 
     @classmethod
     def at_start(cls, start: int) -> "Position":
@@ -101,11 +99,14 @@ class Position:
     def released_by(self, step: Step) -> list[int]:
         return [verdict.window for verdict in step.verdicts if verdict.passed and verdict.window in self.held]
 
+    def lessons(self, step: Step, releasing: bool = True) -> dict[int, Tally]:
+        """What the step learns, taken from here, by window."""
+        released = self.released_by(step) if releasing else []
+        lessons = {verdict.window: verdict.arrived for verdict in step.verdicts if verdict.passed}
+        return lessons | {window: lessons[window] + self.held[window].waiting for window in released}
+
     def lesson(self, step: Step) -> Tally:
-        """What the step learns, taken from here."""
-        arrived = [verdict.arrived for verdict in step.verdicts if verdict.passed]
-        released = [self.held[window].waiting for window in self.released_by(step)]
-        return sum(arrived + released, Tally())
+        return sum(self.lessons(step).values(), Tally())
 
     def after(self, step: Step, long_gap: int) -> "Position":
         held = dict(self.held)
@@ -114,8 +115,7 @@ class Position:
             if not verdict.passed:
                 held[verdict.window] = Hold(hold.learned_to, hold.waiting + verdict.arrived)
         moved = replace(self, marks=step.marks, held=held)
-        lesson = self.lesson(step)
-        if not lesson:
+        if not self.lesson(step):
             return moved
         newest = max(verdict.window for verdict in step.verdicts if verdict.passed)
         previous = self.newest_window
@@ -123,7 +123,4 @@ class Position:
             moved,
             newest_window=newest if previous is None else max(newest, previous),
             resumed_at=newest if previous is None or newest - previous > long_gap else self.resumed_at,
-            unaccompanied=self.unaccompanied + lesson.positives
-            if lesson.positives > 3 * lesson.trials
-            else 0,
         )

@@ -11,9 +11,6 @@ from dpa_core.clock import DAY
 MAX_EXAMPLES = 2_000_000
 """A stretch of several steps ends at about this size; one step may be larger."""
 
-ONE_CLASS_AFTER = 10
-"""On thin traffic a few positives often come without a trial. A longer run of them is a block."""
-
 
 @dataclass(frozen=True)
 class Stretch:
@@ -31,10 +28,6 @@ class Stretch:
     @property
     def released(self) -> list[int]:
         return self.before.released_by(self.steps[0])
-
-    @property
-    def one_class(self) -> bool:
-        return bool(self.lesson) and self.after.unaccompanied > ONE_CLASS_AFTER
 
     def step_of(self, time: Integers, batch: Integers, window: Integers) -> Integers:
         """The index of the step that learns each example, or -1 if none of these does."""
@@ -74,6 +67,5 @@ def _continues(current: Stretch, following: Stretch) -> bool:
     return (
         following.day == current.day
         and not following.released
-        and not (current.one_class or following.one_class)
         and current.lesson.trials + following.lesson.trials <= MAX_EXAMPLES
     )

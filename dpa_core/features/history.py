@@ -10,7 +10,7 @@ import polars as pl
 from dpa_core.clock import DAY, HOUR
 from dpa_core.features.bins import COUNT_BINS, HOUR_BINS
 from dpa_core.features.timeline import Timeline
-from dpa_core.hashing import Hashes, stable_hash
+from dpa_core.hashing import hash_columns
 from dpa_core.text import SEPARATOR
 
 NOTHING = "none"
@@ -47,13 +47,13 @@ class History:
 
     def count(self, events: pl.DataFrame, by: tuple[str, ...], span: int) -> pl.Series:
         """Impressions that share the event's `by` columns; null where it lacks one."""
-        seen = self._timeline("impressions", by, span).count(_keys(events, by), _times(events), span)
+        seen = self._timeline("impressions", by, span).count(hash_columns(events, by), _times(events), span)
         known = pl.all_horizontal(pl.col(by).is_not_null())
         return events.select(COUNT_BINS.label(pl.when(known).then(pl.lit(pl.Series(seen))))).to_series()
 
     def recency(self, events: pl.DataFrame, span: int) -> pl.Series:
         visits = self._timeline("pixel", _PRODUCT, span)
-        first, last = visits.before(_keys(events, _PRODUCT), _times(events), span)
+        first, last = visits.before(hash_columns(events, _PRODUCT), _times(events), span)
         latest = visits.events["timestamp"].gather(pl.Series(last - 1).set(pl.Series(first == last), None))
         hours = ((events["timestamp"] - latest) / HOUR).to_frame("hours")
         return hours.select(HOUR_BINS.label(pl.col("hours")).fill_null(NOTHING)).to_series()
@@ -66,14 +66,14 @@ class History:
         clicks = self._recent_clicks(events, column, span).group_by("row", column).len("clicks")
         asked = clicks.hstack(events.select("user_id", "timestamp")[clicks["row"]])
         by = ("user_id", column)
-        seen = self._timeline("impressions", by, span).count(_keys(asked, by), _times(asked), span)
+        seen = self._timeline("impressions", by, span).count(hash_columns(asked, by), _times(asked), span)
         ranked = clicks.with_columns(ctr=pl.col("clicks") / pl.max_horizontal("clicks", pl.Series(seen)))
         ranked = ranked.sort("row", "ctr", column, descending=[False, True, False])
         return _cells(ranked.filter(pl.int_range(pl.len()).over("row") < TOP), column, events.height)
 
     def _recent_clicks(self, events: pl.DataFrame, column: str, span: int) -> pl.DataFrame:
         clicks = self._timeline("clicks", _USER, span, column)
-        first, last = clicks.before(_keys(events, _USER), _times(events), span)
+        first, last = clicks.before(hash_columns(events, _USER), _times(events), span)
         counts = np.minimum(last - first, RECENT_CLICKS)
         rows = np.repeat(np.arange(events.height), counts)
         positions = np.arange(len(rows)) + np.repeat(last - counts.cumsum(), counts)
@@ -84,7 +84,7 @@ class History:
         def parts() -> Iterator[pl.DataFrame]:
             for chunk in self._past(kind, (*by, *kept), span):
                 chunk = chunk.drop_nulls([*by, *kept])
-                yield chunk.select("timestamp", *kept, key=pl.Series(_keys(chunk, by)))
+                yield chunk.select("timestamp", *kept, key=pl.Series(hash_columns(chunk, by)))
 
         identity = (kind, by, span, kept)
         if identity not in self._timelines:
@@ -120,13 +120,6 @@ HISTORY_FEATURES = {
 }
 QUERY_COLUMNS = ("user_id", "advertiser_id", "campaign_id", "product_id")
 """What an event must carry, beside its time, to be given these features."""
-
-
-def _keys(events: pl.DataFrame, columns: Iterable[str]) -> Hashes:
-    keys = np.zeros(events.height, np.uint64)
-    for column in columns:
-        keys = stable_hash(events[column], keys)
-    return keys
 
 
 def _times(events: pl.DataFrame) -> np.ndarray:

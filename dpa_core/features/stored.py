@@ -60,8 +60,8 @@ class StoredFeatures:
         if kind == "clicks":
             # A click stamped before its impression must not become that impression's own past.
             chunks: Iterable[pl.DataFrame] = (
-                clicks.filter(~pl.col("repeat")).with_columns(
-                    timestamp=pl.max_horizontal("timestamp", "seen_at")
+                clicks.filter(~pl.col("_repeat")).with_columns(
+                    timestamp=pl.max_horizontal("timestamp", "_seen_at")
                 )
                 for clicks in scan_clicks(
                     self._store, columns, Selection(self._batch, first - span - MAX_SKEW, last)

@@ -1,60 +1,75 @@
 """Features for conversions that name no click.
 
 Such a conversion seldom has the context that clicks have. Left so, "context missing" would predict a
-conversion, and every real context would predict none. So it borrows what it lacks from a click.
+conversion, and every real context would predict none. So it borrows what it lacks from a click: its user's
+last on the product, or else any of the product's latest day of clicks.
 """
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from dpa_core.clock import DAY
+from dpa_core.features.timeline import Timeline
+from dpa_core.hashing import hash_columns
 from dpa_core.models.snapshot import PRODUCT
 from dpa_core.store.events import EventStore, Selection
 from dpa_core.store.links import MAX_DELAY, scan_clicks
 
-_LENDERS = (
-    (["user_id", *PRODUCT], pl.col("timestamp")),
-    # Any click on the product in the day before. Conversions stamped alike must not all pick the same one.
-    (PRODUCT, pl.col("timestamp") - (pl.col("_key") % DAY).cast(pl.Int64)),
-    (PRODUCT, pl.col("timestamp")),
-)
-"""Best first: the columns that the click must share, and the time that it is the last click before."""
+_USER = ["user_id", *PRODUCT]
 
 
 def borrow_context(
-    store: EventStore, batch: int, events: pl.DataFrame, columns: Sequence[str]
+    store: EventStore, batch: int, conversions: pl.DataFrame, columns: Sequence[str]
 ) -> pl.DataFrame:
-    """Fills in the events that have no `seen_at`. Each takes its lender's user and time, for history."""
-    alone = events.filter(pl.col("seen_at").is_null()).with_row_index("_row")
+    """Fills in those with no `_clicked_at`. Each takes its lender's user and times too, for history."""
+    alone = conversions.filter(pl.col("_clicked_at").is_null())
     if alone.is_empty():
-        return events
+        return conversions
     times = alone["timestamp"].to_numpy()
     selection = Selection(batch, int(times.min()) - MAX_DELAY, int(times.max()) + 1)
-    lent = alone.select(
-        "_row", "seen_at", *columns, _rank=pl.lit(len(_LENDERS)), _clicked=pl.lit(0, pl.Int64)
-    ).clear()
-    for clicks in scan_clicks(store, columns, selection):
-        clicks = clicks.select("seen_at", *columns, _clicked="timestamp")
-        offers = [_offers(alone, clicks, rank).select(lent.columns) for rank in range(len(_LENDERS))]
-        lent = pl.concat([*offers, lent]).sort(
-            "_rank", "_clicked", descending=[False, True], maintain_order=True
-        )
-        lent = lent.unique("_row", keep="first")
-    filled = alone.join(lent, on="_row", how="left", suffix=":lent").with_columns(
-        *(pl.coalesce(name, f"{name}:lent") for name in columns if name != "user_id"),
+    alone = alone.with_columns(_lender=_lenders(store, selection, alone))
+    wanted = pl.col("_key").is_in(alone["_lender"].drop_nulls().implode())
+    taken = ["user_id", "_seen_at", "_clicked_at"]
+    lent = [
+        clicks.filter(wanted).select(*columns, "_seen_at", _lender="_key", _clicked_at="timestamp")
+        for clicks in scan_clicks(store, columns, selection)
+    ]
+    nothing = alone.select(*columns, "_seen_at", "_lender", "_clicked_at").clear()
+    filled = alone.join(
+        pl.concat([nothing, *lent]).unique("_lender", keep="first"), on="_lender", how="left", suffix=":lent"
+    )
+    filled = filled.with_columns(
+        *(pl.coalesce(name, f"{name}:lent") for name in columns if name not in taken),
         user_id=pl.coalesce("user_id:lent", "user_id"),
-        seen_at=pl.coalesce("seen_at:lent", "timestamp"),
+        **{name: pl.coalesce(f"{name}:lent", "timestamp") for name in taken[1:]},
     )
-    return pl.concat([events.filter(pl.col("seen_at").is_not_null()), filled.select(events.columns)])
+    return pl.concat(
+        [conversions.filter(pl.col("_clicked_at").is_not_null()), filled.select(conversions.columns)]
+    )
 
 
-def _offers(conversions: pl.DataFrame, clicks: pl.DataFrame, rank: int) -> pl.DataFrame:
-    by, time = _LENDERS[rank]
-    asking = (
-        conversions.select("_row", *by, _converted="timestamp", _before=time).drop_nulls().sort("_before")
-    )
-    offers = asking.join_asof(clicks, left_on="_before", right_on="_clicked", by=by, check_sortedness=False)
-    return offers.filter(pl.col("_converted") - pl.col("_clicked") <= MAX_DELAY).with_columns(
-        _rank=pl.lit(rank)
+def _lenders(store: EventStore, selection: Selection, conversions: pl.DataFrame) -> pl.Series:
+    """Each one's lender's `_key`, or null where the product has had no click in 30 days."""
+    by_user, by_product = [], []
+    for clicks in scan_clicks(store, _USER, selection):
+        for parts, by in ((by_user, _USER), (by_product, PRODUCT)):
+            known = clicks.drop_nulls(by)
+            parts.append(known.select("timestamp", "_key", key=pl.Series(hash_columns(known, by))))
+    if not by_product:
+        return pl.repeat(None, conversions.height, dtype=pl.UInt64, eager=True)
+    until = conversions["timestamp"].to_numpy() + 1
+
+    users = Timeline(by_user)
+    first, last = users.before(hash_columns(conversions, _USER), until, MAX_DELAY)
+    own = users.events["_key"].gather(pl.Series(last - 1).set(pl.Series(first == last), None))
+
+    products, keys = Timeline(by_product), hash_columns(conversions, PRODUCT)
+    first, last = products.before(keys, until, MAX_DELAY)
+    latest = products.events["timestamp"].to_numpy()[(last - 1).clip(0)]
+    start = np.maximum(products.before(keys, latest + 1, DAY)[0], first)
+    lot = (conversions["_key"].to_numpy() % (last - start).clip(1).astype(np.uint64)).astype(np.int64)
+    return own.fill_null(
+        products.events["_key"].gather(pl.Series(start + lot).set(pl.Series(first == last), None))
     )

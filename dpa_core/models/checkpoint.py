@@ -1,21 +1,26 @@
 """Everything that training carries from one step to the next, beside the chain's position."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Self
 
 import polars as pl
 
+from dpa_core.models.delays import Delays
 from dpa_core.offset.model import OffsetModel
 from dpa_core.offset.settings import OffsetSettings
 from dpa_core.store.files import FileStore
+from dpa_core.store.records import from_json, to_json
 
 _MODEL = "model.npz"
+_DELAYS = "delays.json"
 _TRENDS = "trends.parquet"
 
 
 @dataclass
 class Checkpoint:
     model: OffsetModel
+    delays: Delays = field(default_factory=Delays)
     trends: pl.DataFrame | None = None
     """The lookalike model's products, with their `popularity` and `last_day`."""
     notes: dict[str, int | str] = field(default_factory=dict)
@@ -29,6 +34,8 @@ class Checkpoint:
     def save(self, files: FileStore, folder: str) -> None:
         with files.create(f"{folder}/{_MODEL}") as file:
             self.model.save(file)
+        with files.create(f"{folder}/{_DELAYS}") as file:
+            file.write(json.dumps(to_json(self.delays)).encode())
         if self.trends is not None:
             with files.create(f"{folder}/{_TRENDS}") as file:
                 self.trends.write_parquet(file)
@@ -36,5 +43,9 @@ class Checkpoint:
     @classmethod
     def load(cls, files: FileStore, folder: str, settings: OffsetSettings) -> Self:
         trends = files.path(f"{folder}/{_TRENDS}")
-        with files.open(f"{folder}/{_MODEL}") as file:
-            return cls(OffsetModel.load(file, settings), pl.read_parquet(trends) if trends.exists() else None)
+        with files.open(f"{folder}/{_MODEL}") as model, files.open(f"{folder}/{_DELAYS}") as delays:
+            return cls(
+                OffsetModel.load(model, settings),
+                from_json(Delays, json.load(delays)),
+                pl.read_parquet(trends) if trends.exists() else None,
+            )

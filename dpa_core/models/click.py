@@ -2,10 +2,10 @@
 
 A click's home is its impression's window, and it falls due `click_wait_minutes` before its own time. If
 that is in the impression's step, it is the impression's label. Otherwise it trains later, as a positive
-together with the undoing of the negative.
+together with the undoing of the negative, and `delays` keeps negatives in step with it.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -21,6 +21,7 @@ from dpa_core.clock import MINUTE
 from dpa_core.features.stored import StoredFeatures
 from dpa_core.models.advertisers import AdvertiserSettings
 from dpa_core.models.checkpoint import Checkpoint
+from dpa_core.models.delays import Exposure
 from dpa_core.models.examples import Examples, due_in, learned_by
 from dpa_core.models.recipe import ModelSettings, Recipe
 from dpa_core.models.snapshot import PRODUCT, Snapshot
@@ -29,6 +30,8 @@ from dpa_core.store.events import Selection
 from dpa_core.store.links import MAX_SKEW, in_time
 
 _ORDER = ("_step", "_time", "_key")
+_LONGEST_LAG = 96
+"""In windows. Slower clicks are too few to need negatives rehearsed beside them."""
 
 
 class ClickOffsetSettings(OffsetSettings):
@@ -94,8 +97,11 @@ class Click(Recipe[ClickSettings]):
         before, end = stretches[0].before, stretches[-1].after.marks.end
         released = {window for stretch in stretches for window in stretch.released if window in before.held}
         selections = self.unlearned(before, end, released)
+        if "impression_id" in self.store.columns("clicks", self.batch):  # some may be rehearsed
+            newest = before.newest_window or before.marks.end
+            selections.append(Selection(self.batch, newest - _LONGEST_LAG * self.width, before.marks.end))
         yield from self._impressions(["user_id"], selections, ordered=False)
-        clicked = self._first_clicks(before, end, selections)["event_id"]
+        clicked = self._first_clicks(before, end, self.unlearned(before, end, released))["event_id"]
         yield self.store.find("impressions", clicked, ["user_id"], Selection(self.batch))
 
     def _examples(self, stretch: Stretch, state: Checkpoint, features: StoredFeatures) -> Iterator[Examples]:
@@ -107,15 +113,17 @@ class Click(Recipe[ClickSettings]):
             *(clicks[name].to_numpy() for name in ("shown_at", "shown_batch", "_window"))
         )
         prompt = clicks["_step"].to_numpy() == shown_in
-        slow = clicks.filter(~prompt)
-        labelled = clicks["_key"].filter(prompt).implode()
-        impressions = (
-            due_in(stretch, chunk).with_columns(
-                _label=pl.col("clicked") | pl.col("_key").is_in(labelled), _weight=1
-            )
-            for chunk in self._impressions([*features.columns, "clicked"], selections, ordered=True)
-        )
-        for events in _merge(impressions, self._corrections(slow, stretch, features.columns)):
+        lags = clicks.with_columns(_lag=(pl.col("_time") - pl.col("_window")) // self.width)
+        exposure = state.delays.follow(stretch, self.width, lags, _LONGEST_LAG, once=True)
+        extra = self._afterthoughts(stretch, clicks.filter(~prompt), exposure, features.columns)
+        label = pl.col("clicked") | pl.col("_key").is_in(clicks["_key"].filter(prompt).implode())
+
+        def impressions() -> Iterator[pl.DataFrame]:
+            for chunk in self._impressions([*features.columns, "clicked"], selections, ordered=True):
+                chunk = due_in(stretch, chunk).with_columns(_label=label, _count=1)
+                yield chunk.with_columns(_weight=pl.when("_label").then(1).otherwise(exposure.weights(chunk)))
+
+        for events in _merge(impressions(), extra):
             yield Examples.of(features.of(events), events)
 
     def _impressions(
@@ -163,18 +171,29 @@ class Click(Recipe[ClickSettings]):
             .drop_nulls()
         )
 
-    def _corrections(self, slow: pl.DataFrame, stretch: Stretch, columns: Collection[str]) -> pl.DataFrame:
-        """Each slow click as two rows, at a place in its step's window that its hash picks."""
-        shown = self.store.find("impressions", slow["event_id"], list(columns), Selection(self.batch))
+    def _afterthoughts(
+        self, stretch: Stretch, slow: pl.DataFrame, exposure: Exposure, columns: list[str]
+    ) -> pl.DataFrame:
+        """Two rows per slow click, and the rehearsed negatives, each placed in its step by its hash."""
+        shown = self.store.find("impressions", slow["event_id"], columns, Selection(self.batch))
         shown = shown.join(slow.select("event_id", "_step"), on="event_id")
-        ends = np.array([step.marks.end for step in stretch.steps])[shown["_step"].to_numpy()]
-        shown = shown.with_columns(_time=pl.Series(ends) - 1 - (pl.col("_key") % self.width).cast(pl.Int64))
-        pairs = [shown.with_columns(_label=True, _weight=1), shown.with_columns(_label=False, _weight=-1)]
-        return (
-            pl.concat(pairs)
-            .select("timestamp", *_ORDER, "_label", "_weight", *columns)
-            .sort(*_ORDER, maintain_order=True)
+        earlier = self._impressions(columns, [Selection(self.batch, *exposure.span)], ordered=False)
+        rehearsed = exposure.rehearsals(chunk.filter(learned_by(stretch.after, chunk)) for chunk in earlier)
+        parts = [
+            shown.with_columns(_label=True, _weight=pl.lit(1, pl.Float32), _count=1),
+            shown.with_columns(_label=False, _weight=pl.lit(-1, pl.Float32), _count=-1),
+            *(chunk.with_columns(_label=False, _count=0) for chunk in rehearsed),
+        ]
+        rows = pl.concat(
+            part.select("timestamp", "_step", "_key", "_label", "_weight", "_count", *columns)
+            for part in parts
         )
+        place = (
+            pl.Series(exposure.ends[rows["_step"].to_numpy()])
+            - 1
+            - (pl.col("_key") % self.width).cast(pl.Int64)
+        )
+        return rows.with_columns(_time=place).sort(*_ORDER, maintain_order=True)
 
 
 def _merge(chunks: Iterable[pl.DataFrame], extra: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -1,4 +1,7 @@
-"""The conversion model: each click is a negative, each conversion a positive with its click's features."""
+"""The conversion model: each click is a negative, each conversion a positive with its click's features.
+
+A conversion trains at its own time, but its home is its click's window, whose verdict it shares.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -18,12 +21,13 @@ from dpa_core.hashing import stable_hash
 from dpa_core.models.advertisers import AdvertiserSettings
 from dpa_core.models.attribution import borrow_context
 from dpa_core.models.checkpoint import Checkpoint
+from dpa_core.models.delays import Exposure
 from dpa_core.models.examples import Examples, due_in, learned_by
 from dpa_core.models.recipe import ModelSettings, Recipe
 from dpa_core.models.snapshot import PRODUCT, Snapshot
 from dpa_core.models.target_cpa import TargetCpaSettings, target_cpas
 from dpa_core.store.events import Selection
-from dpa_core.store.links import MAX_SKEW, click_columns, scan_clicks, scan_conversions
+from dpa_core.store.links import MAX_DELAY, MAX_SKEW, click_columns, scan_clicks, scan_conversions
 
 
 class ConversionValidationSettings(ValidationSettings):
@@ -50,7 +54,11 @@ class Conversion(Recipe[ConversionSettings]):
     width = 6 * HOUR
     kinds = ("clicks", "conversions")
     also_reads = ("impressions",)
-    counted = Counted("clicks", "conversions", delayed=True)
+
+    @property
+    def counted(self) -> Counted:
+        linked = {"click_id", "_clicked_at"} & self.store.columns("conversions", self.batch)
+        return Counted("clicks", "conversions", unlinked=not linked)
 
     @cached_property
     def columns(self) -> Collection[str]:
@@ -58,10 +66,12 @@ class Conversion(Recipe[ConversionSettings]):
         return click_columns(self.store, self.batch)
 
     def arrivals(self, head: Marks, end: int) -> Iterator[pl.DataFrame]:
-        before = Position(head.end, head)
-        for chunk in self._events(self.logged_columns, self._since(head), end):
-            chunk = chunk.filter(~learned_by(before, chunk) & ~chunk["repeat"].to_numpy())
-            yield chunk.with_columns(_trial=~pl.col("_label"), _positive="_label")
+        before, start = Position(head.end, head), self._since(head)
+        for clicks in self._clicks(self.logged_columns, start, end):
+            clicks = clicks.filter(~learned_by(before, clicks) & ~clicks["_repeat"].to_numpy())
+            yield clicks.with_columns(_trial=True, _positive=False)
+        conversions = self._conversions([], start, end)
+        yield conversions.filter(~learned_by(before, conversions)).with_columns(_trial=False, _positive=True)
 
     def lessons(self, stretches: Sequence[Stretch], state: Checkpoint) -> Iterator[Iterator[Examples]]:
         return (self._lesson(stretch, state) for stretch in stretches)
@@ -72,16 +82,21 @@ class Conversion(Recipe[ConversionSettings]):
     def snapshot(
         self, state: Checkpoint, position: Position, advertisers: Mapping[str, AdvertiserSettings]
     ) -> Snapshot:
-        end = (position.newest_window or 0) + self.width
+        start = (position.newest_window or 0) + self.width - self.settings.look_back_days * DAY
         by = [*PRODUCT, "dpa_type"]
-        sums = {
-            "conversions": pl.col("_label").sum().cast(pl.Int64),
-            "spend_micros": pl.col("cost_micros").sum(),
-        }
-        results = pl.concat(
-            chunk.filter(learned_by(position, chunk)).group_by(by).agg(**sums)
-            for chunk in self._events(by, end - self.settings.look_back_days * DAY, end)
+        conversions = self._conversions([*by, "user_id"], start, position.marks.end)
+        conversions = conversions.filter(learned_by(position, conversions))
+        conversions = borrow_context(self.store, self.batch, conversions, [*by, "user_id"])
+        spend = (
+            clicks.filter(learned_by(position, clicks))
+            .group_by(by)
+            .agg(spend_micros=pl.col("cost_micros").sum())
+            for clicks in self._clicks(by, start, position.marks.end)
         )
+        counts = conversions.group_by(by).agg(
+            conversions=pl.len().cast(pl.Int64), spend_micros=pl.lit(0, pl.Int64)
+        )
+        results = pl.concat([counts, *spend], how="diagonal")
         products = (
             results.group_by(PRODUCT)
             .agg(pl.col("conversions").sum())
@@ -96,25 +111,40 @@ class Conversion(Recipe[ConversionSettings]):
     def _lesson(self, stretch: Stretch, state: Checkpoint) -> Iterator[Examples]:
         """A step's examples are shuffled by their hash. A huge step is read once per share of the hashes."""
         self.evict(state, stretch)
-        start = min([self._since(stretch.before.marks), *stretch.released])
+        start, end = min([self._since(stretch.before.marks), *stretch.released]), stretch.after.marks.end
+        columns = list(dict.fromkeys([*self._features(pl.DataFrame()).columns, *PRODUCT, "user_id"]))
+        positives = borrow_context(
+            self.store, self.batch, due_in(stretch, self._conversions(columns, start, end)), columns
+        )
+        lags = positives.with_columns(_lag=(pl.col("_time") - self.window_of("_clicked_at")) // self.width)
+        exposure = state.delays.follow(
+            stretch, self.width, lags, (MAX_DELAY + MAX_SKEW) // self.width, once=False
+        )
+        earlier = self._clicks(columns, *exposure.span)
+        rehearsed = exposure.rehearsals(
+            chunk.filter(learned_by(stretch.after, chunk) & ~chunk["_repeat"].to_numpy()) for chunk in earlier
+        )
+        extra = [
+            positives.with_columns(_label=True, _weight=pl.lit(1, pl.Float32), _count=1),
+            *(chunk.with_columns(_label=False, _count=0) for chunk in rehearsed),
+        ]
         shares = -(-stretch.lesson.trials // MAX_EXAMPLES) or 1
         for share in range(shares):
-            yield self._examples(stretch, start, share, shares)
-
-    def _examples(self, stretch: Stretch, start: int, share: int, shares: int) -> Examples:
-        features = StoredFeatures(self.store, self.batch, self.feature_names, lambda: [events])
-        columns = list(dict.fromkeys([*features.columns, *PRODUCT, "user_id"]))
-        parts = []
-        for chunk in self._events(columns, start, stretch.after.marks.end):
-            chunk = due_in(stretch, chunk.filter(~pl.col("repeat")))
-            # Salted by the label, or a conversion that a click's row implies could sit beside that click.
-            order = stable_hash(chunk["_label"], chunk["_key"].to_numpy())
-            parts.append(
-                chunk.with_columns(_order=pl.Series(order)).filter(order % np.uint64(shares) == share)
+            parts = chain(extra, self._negatives(stretch, exposure, columns, start))
+            events = pl.concat(_share_of(part, columns, share, shares) for part in parts).sort(
+                "_step", "_order", "_count"
             )
-        events = borrow_context(self.store, self.batch, pl.concat(parts), columns)
-        events = events.sort("_step", "_order").with_columns(timestamp="seen_at", _weight=1)
-        return Examples.of(features.of(events), events)
+            yield Examples.of(self._features(events).of(events), events)
+
+    def _negatives(
+        self, stretch: Stretch, exposure: Exposure, columns: list[str], start: int
+    ) -> Iterator[pl.DataFrame]:
+        for clicks in self._clicks(columns, start, stretch.after.marks.end):
+            clicks = due_in(stretch, clicks.filter(~pl.col("_repeat")))
+            yield clicks.with_columns(_label=False, _weight=exposure.weights(clicks), _count=1)
+
+    def _features(self, events: pl.DataFrame) -> StoredFeatures:
+        return StoredFeatures(self.store, self.batch, self.feature_names, lambda: [events])
 
     def _since(self, head: Marks) -> int:
         """No example before this is new, even one that a newer batch has completed."""
@@ -122,18 +152,30 @@ class Conversion(Recipe[ConversionSettings]):
         spans = [self.store.span(kind, newer) for kind in ("impressions", *self.kinds)]
         return min([head.end, *(span[0] - 2 * MAX_SKEW for span in spans if span)])
 
-    def _events(self, columns: Collection[str], start: int, end: int) -> Iterator[pl.DataFrame]:
-        """At least one chunk, so that a range whose events were all erased is no special case."""
-        selection = Selection(self.batch, start, end)
-        nothing = self.store.read("clicks", [*columns, "cost_micros"], Selection(0))
-        shared = ["timestamp", "_key", "_batch", "seen_at", *columns]
-        place = {"_time": pl.col("timestamp"), "_window": self.window_of("timestamp")}
-        for clicks in chain(
-            [nothing.with_columns(seen_at="timestamp", repeat=False)],
-            scan_clicks(self.store, columns, selection),
-        ):
-            yield clicks.select(*shared, "cost_micros", "repeat", _label=False, **place)
-        for conversions in scan_conversions(self.store, columns, selection):
-            yield conversions.select(
-                *shared, cost_micros=pl.lit(None, pl.Int64), repeat=False, _label=True, **place
-            )
+    def _clicks(self, columns: Collection[str], start: int, end: int) -> Iterator[pl.DataFrame]:
+        for clicks in scan_clicks(self.store, columns, Selection(self.batch, start, end)):
+            yield clicks.with_columns(_time="timestamp", _window=self.window_of("timestamp"))
+
+    def _conversions(self, columns: Collection[str], start: int, end: int) -> pl.DataFrame:
+        """One stamped before its click waits for it. One that names no click is at home in its own window."""
+        nothing = self.store.read("conversions", [*columns, "_clicked_at"], Selection(0)).with_columns(
+            _seen_at="timestamp"
+        )
+        chunks = scan_conversions(self.store, columns, Selection(self.batch, start - MAX_SKEW, end))
+        conversions = pl.concat([nothing, *(chunk.select(nothing.columns) for chunk in chunks)]).with_columns(
+            _time=pl.max_horizontal("timestamp", "_clicked_at"),
+            _window=pl.coalesce("_clicked_at", "timestamp"),
+        )
+        return conversions.filter(pl.col("_time").is_between(start, end, "left")).with_columns(
+            _window=self.window_of("_window")
+        )
+
+
+def _share_of(events: pl.DataFrame, columns: list[str], share: int, shares: int) -> pl.DataFrame:
+    """With their place in the shuffle, and stamped with the time that their features are as of."""
+    # Salted by the label, or a conversion that a click's row implies could sit beside that click.
+    order = stable_hash(events["_label"], events["_key"].to_numpy())
+    events = events.select(
+        "_step", "_label", "_weight", "_count", *columns, timestamp="_seen_at", _order=pl.Series(order)
+    )
+    return events.filter(order % np.uint64(shares) == share)

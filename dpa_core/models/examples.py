@@ -50,13 +50,15 @@ class Examples:
     """Each one's index into the stretch's steps; never decreasing."""
     labels: Floats
     weights: Floats
+    counts: Floats
+    """What each adds to the events learned: 1, or -1 for an undone negative and 0 for a rehearsed one."""
 
     @classmethod
     def of(cls, features: pl.DataFrame, events: pl.DataFrame) -> "Examples":
-        labels, weights = (
-            events[name].cast(pl.Float32).to_numpy(writable=True) for name in ("_label", "_weight")
+        labels, weights, counts = (
+            events[name].cast(pl.Float32).to_numpy(writable=True) for name in ("_label", "_weight", "_count")
         )
-        return cls(Rows(features), events["_step"].to_numpy(), labels, weights)
+        return cls(Rows(features), events["_step"].to_numpy(), labels, weights, counts)
 
 
 def due_in(stretch: Stretch, events: pl.DataFrame) -> pl.DataFrame:

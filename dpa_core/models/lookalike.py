@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from dpa_core.chain.checks import Counted, ValidationSettings
 from dpa_core.chain.steps import Marks, Position
@@ -17,7 +17,7 @@ from dpa_core.models.audience import draw_thresholds
 from dpa_core.models.checkpoint import Checkpoint
 from dpa_core.models.examples import Examples, Pairs, due_in
 from dpa_core.models.places import group_spend, share_places
-from dpa_core.models.population import Population, is_known
+from dpa_core.models.population import Population, is_known, log_can_supply
 from dpa_core.models.recipe import ModelSettings, Recipe
 from dpa_core.models.snapshot import PRODUCT, Snapshot
 from dpa_core.store.events import Selection
@@ -49,6 +49,13 @@ class LookalikeSettings(ModelSettings):
     """R: users sampled to set the thresholds."""
     validation: LookalikeValidationSettings = LookalikeValidationSettings()
 
+    @field_validator("product_features")
+    @classmethod
+    def _not_ours(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if taken := {"popularity", "last_day", "threshold", "tie_share", "audience_share"} & set(names):
+            raise ValueError(f"the snapshot has its own {min(taken)}; rename that column in a mapping file")
+        return names
+
 
 class Lookalike(Recipe[LookalikeSettings]):
     name = "lookalike"
@@ -56,6 +63,11 @@ class Lookalike(Recipe[LookalikeSettings]):
     kinds = ("pixel",)
     also_reads = ("impressions",)
     counted = Counted("purchases and add-to-carts", None)
+
+    @property
+    def meaning(self) -> list[object]:
+        """Negatives drawn from pixel users give way to those from an impression log, once there is one."""
+        return [*super().meaning, log_can_supply(self.store, self.batch, self._user_features)]
 
     def supplies(self, feature: str) -> bool:
         return is_logged(feature, self.columns)
@@ -133,8 +145,15 @@ class Lookalike(Recipe[LookalikeSettings]):
     ) -> Iterator[Examples]:
         step = stretch.steps[index]
         products = self._most_popular(positives)
+        # Stragglers alone add to a day that has had its negatives, but for the products that they bring in.
+        new_day = stretch.released or any(verdict.arrived == verdict.total for verdict in step.verdicts)
+        served = (
+            products.clear() if new_day or state.trends is None else state.trends.filter(last_day=stretch.day)
+        )
+        unserved = products.join(served, PRODUCT, "anti", maintain_order="left")
+        rest = products.join(served, PRODUCT, "semi", maintain_order="left")
         state.trends = _follow_trends(state.trends, products, stretch.day)
-        products = products.select(self._product_columns)
+        products = pl.concat([unserved, rest]).select(self._product_columns)
         positives = positives.join(
             products.select(PRODUCT).with_row_index("_product"), on=PRODUCT, maintain_order="left"
         )
@@ -142,9 +161,7 @@ class Lookalike(Recipe[LookalikeSettings]):
         population = self._population((stretch.day + 1) * DAY)
         state.notes["negatives_from"] = population.kind
         users, shares, buyers = population.cells(positives)
-        # Stragglers alone add to days that have had their negatives.
-        new_day = stretch.released or any(verdict.arrived == verdict.total for verdict in step.verdicts)
-        negatives = products.height * self.settings.negatives_per_product if new_day else 0
+        negatives = unserved.height * self.settings.negatives_per_product
 
         random = np.random.default_rng([self.settings.offset.seed, step.marks.end // DAY])
         order = np.arange(positives.height + negatives, dtype=np.uint32)
@@ -154,7 +171,7 @@ class Lookalike(Recipe[LookalikeSettings]):
             example = order[start : start + _CHUNK]
             positive = example < positives.height
             user_index = random.choice(len(shares), len(example), p=shares).astype(np.int32)
-            product_index = (example % products.height).astype(np.int32)
+            product_index = (example % max(unserved.height, 1)).astype(np.int32)
             user_index[positive], product_index[positive] = (
                 buyers[example[positive]],
                 bought[example[positive]],
@@ -163,7 +180,8 @@ class Lookalike(Recipe[LookalikeSettings]):
                 Pairs(users, products, user_index, product_index),
                 np.full(len(example), index),
                 positive.astype(np.float32),
-                np.ones(len(example), np.float32),
+                weights=np.ones(len(example), np.float32),
+                counts=np.ones(len(example), np.float32),
             )
 
     def _most_popular(self, positives: pl.DataFrame) -> pl.DataFrame:

@@ -21,6 +21,11 @@ def is_known(features: Sequence[str]) -> pl.Expr:
     )
 
 
+def log_can_supply(store: EventStore, batch: int, features: Sequence[str]) -> bool:
+    logged = store.columns("impressions", batch)
+    return bool(logged) and all(is_logged(name, logged) for name in features)
+
+
 @dataclass(frozen=True)
 class Population:
     store: EventStore
@@ -31,8 +36,7 @@ class Population:
     @classmethod
     def find(cls, store: EventStore, batch: int, features: Sequence[str], end: int, days: int) -> Self:
         """The last day's impressions; else those of the last `days`; else all advertisers' pixel users."""
-        logged = store.columns("impressions", batch)
-        kinds = ("impressions", "pixel") if all(is_logged(name, logged) for name in features) else ("pixel",)
+        kinds = ("impressions", "pixel") if log_can_supply(store, batch, features) else ("pixel",)
         choices = [
             cls(store, kind, Selection(batch, end - back * DAY, end), features)
             for kind in kinds

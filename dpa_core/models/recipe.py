@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
 
@@ -80,13 +80,16 @@ class Recipe(ABC, Generic[S]):
     kinds: ClassVar[tuple[str, ...]]
     """Its examples are stamped with the times of these kinds of event."""
     also_reads: ClassVar[tuple[str, ...]]
-    counted: ClassVar[Counted]
 
     settings: S
     store: EventStore
     batch: int
     revision: int
     """The store's, read before anything else of it."""
+
+    @property
+    @abstractmethod
+    def counted(self) -> Counted: ...
 
     @abstractmethod
     def arrivals(self, head: Marks, end: int) -> Iterator[pl.DataFrame]:
@@ -114,8 +117,13 @@ class Recipe(ABC, Generic[S]):
         return 0
 
     @property
+    def meaning(self) -> list[object]:
+        """All that a saved state is tied to. When any of it changes, the model is rebuilt."""
+        return [asdict(self.features), self.settings.offset.structure(), self.wait]
+
+    @property
     def long_gap(self) -> int:
-        return max(self.settings.evict_after_days * DAY // 2, DAY)
+        return self.settings.evict_after_days * DAY
 
     @cached_property
     def columns(self) -> Collection[str]:

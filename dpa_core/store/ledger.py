@@ -42,9 +42,10 @@ class Head:
 class Result:
     """How a step's examples were predicted before they were learned."""
 
+    events: int = 0
+    """Exact, where the metrics count by weight."""
     metrics: Metrics = field(default_factory=Metrics)
     duel: Duel = field(default_factory=Duel)
-    one_class: bool = False
 
 
 @dataclass(frozen=True)

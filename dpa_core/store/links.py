@@ -1,6 +1,6 @@
 """Clicks joined to their impressions, and conversions to their clicks.
 
-A joined event takes the context of the one it points to, and the greater of their batches. Its `seen_at`
+A joined event takes the context of the one it points to, and the greater of their batches. Its `_seen_at`
 is when the ad was shown, or failing that clicked. An event whose target has not come is left out.
 """
 
@@ -29,11 +29,11 @@ def click_columns(store: EventStore, batch: int) -> set[str]:
 
 
 def scan_clicks(store: EventStore, context: Collection[str], selection: Selection) -> Iterator[pl.DataFrame]:
-    """In time order, with `cost_micros`, and `repeat` for a click that its impression reported already."""
+    """In time order, with `cost_micros`, and `_repeat` for a click that its impression reported already."""
     columns = list(dict.fromkeys([*context, "cost_micros"]))
     for clicks in store.scan("clicks", [*columns, "impression_id", "_implied"], selection):
         clicks = clicks.with_columns(
-            seen_at="timestamp", impression_id=pl.when(~pl.col("_implied")).then("impression_id")
+            _clicked_at="timestamp", impression_id=pl.when(~pl.col("_implied")).then("impression_id")
         )
         yield _join_impressions(store, clicks, columns, selection.batch)
 
@@ -41,18 +41,18 @@ def scan_clicks(store: EventStore, context: Collection[str], selection: Selectio
 def scan_conversions(
     store: EventStore, context: Collection[str], selection: Selection
 ) -> Iterator[pl.DataFrame]:
-    """In time order. `seen_at` is null for a conversion that names no click."""
+    """In time order. `_clicked_at` and `_seen_at` are null for a conversion that names no click."""
     columns = list(dict.fromkeys([*context, "impression_id"]))
     for conversions in store.scan(
         "conversions", [*columns, "click_id", "_implied", "_clicked_at"], selection
     ):
         pointing = pl.col("click_id").is_not_null() & ~pl.col("_implied")
         own = conversions.filter(~pointing).with_columns(
-            seen_at="_clicked_at", impression_id=pl.when("_implied").then("impression_id")
+            impression_id=pl.when("_implied").then("impression_id")
         )
         joined = _join_clicks(store, conversions.filter(pointing), columns, selection.batch)
         conversions = pl.concat([own.select(joined.columns), joined]).sort("timestamp", "_key")
-        yield _join_impressions(store, conversions, context, selection.batch).drop("repeat")
+        yield _join_impressions(store, conversions, context, selection.batch).drop("_repeat")
 
 
 def count_unjoined(store: EventStore, kind: str) -> int:
@@ -74,13 +74,13 @@ def _join_clicks(
     # A click that `clicked` implies has its impression's id, which a click event may have too.
     clicks = clicks.with_columns(pl.col("_batch").min().over("event_id")).sort("_implied")
     clicks = clicks.unique("event_id", keep="first").select(
-        *columns, click_id="event_id", seen_at="timestamp", click_batch="_batch"
+        *columns, click_id="event_id", _clicked_at="timestamp", click_batch="_batch"
     )
     return (
         conversions.select("timestamp", "_key", "_batch", "click_id")
         .join(clicks, on="click_id")
-        .filter(in_time("timestamp", "seen_at"))
-        .select("timestamp", "_key", pl.max_horizontal("_batch", "click_batch"), "seen_at", *columns)
+        .filter(in_time("timestamp", "_clicked_at"))
+        .select("timestamp", "_key", pl.max_horizontal("_batch", "click_batch"), "_clicked_at", *columns)
     )
 
 
@@ -96,7 +96,7 @@ def _join_impressions(
         how="left",
         coalesce=False,
         maintain_order="left",
-    ).filter(pl.col("impression_id").is_null() | in_time("seen_at", "shown:timestamp"))
+    ).filter(pl.col("impression_id").is_null() | in_time("_clicked_at", "shown:timestamp"))
     repeat = pl.col("shown:clicked").fill_null(False)
     values = {name: pl.coalesce(f"shown:{name}", name) for name in columns}
     if "cost_micros" in values:  # what the click says it paid, unless the impression's own click has paid
@@ -106,7 +106,8 @@ def _join_impressions(
         "timestamp",
         "_key",
         pl.max_horizontal("_batch", "shown:_batch"),
-        seen_at=pl.coalesce("shown:timestamp", "seen_at"),
-        repeat=repeat,
+        "_clicked_at",
+        _seen_at=pl.coalesce("shown:timestamp", "_clicked_at"),
+        _repeat=repeat,
         **values,
     )

@@ -21,7 +21,7 @@ def find_fault(ledger: Ledger, challenger: Head, champion: Head | None, settings
     entries = [
         entry
         for entry in ledger.lineage(challenger, since)
-        if entry.id > (champion.step_id if champion else 0) and not entry.result.one_class
+        if entry.id > (champion.step_id if champion else 0)
     ]
     old = (
         {entry.marks.end: entry.result.metrics for entry in ledger.lineage(champion, since)}

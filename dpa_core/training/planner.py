@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -42,8 +42,7 @@ class Draft:
 
 
 def fingerprint(recipe: Recipe[Any]) -> str:
-    meaning = [asdict(recipe.features), recipe.settings.offset.structure(), recipe.wait]
-    return hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps(recipe.meaning, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def draft_plan(
@@ -92,26 +91,26 @@ def _tally(recipe: Recipe[Any], head: Marks, end: int) -> list[Arrival]:
     """Exact counts by step and window, in that order."""
     columns = recipe.logged_columns
     by, parts = ["_due", "_window", "_late"], []
+    late_in = pl.when(pl.col("_time") < head.end).then(recipe.window_of("_time"))
     for chunk in recipe.arrivals(head, end):
         due = due_at(chunk["_time"].to_numpy(), head, Marks(end, recipe.batch), recipe.width)
         missing = [
             (pl.col(name).is_null() & pl.col("_trial")) if name in chunk else pl.lit(False)
             for name in columns
         ]
-        counts = chunk.with_columns(_due=pl.Series(due), _late=pl.col("_time") < head.end).select(
+        counts = chunk.with_columns(_due=pl.Series(due), _late=late_in).select(
             *by, "_trial", "_positive", *(flag.alias(f"_{index}") for index, flag in enumerate(missing))
         )
         parts.append(counts.group_by(by).agg(pl.all().cast(pl.Int64).sum()))
     if not parts:
         return []
-    totals = pl.concat(parts).group_by(by).sum().sort(by)
+    totals = pl.concat(parts).group_by(by).sum().sort(by, nulls_last=True)
     arrivals: dict[tuple[int, int], Arrival] = {}
     for due_end, window, late, trials, positives, *lacking in totals.iter_rows():
         tally = Tally(
             trials, positives, {name: count for name, count in zip(columns, lacking, strict=True) if count}
         )
-        known = arrivals.get((due_end, window), Arrival(due_end, window, Tally(), Tally()))
-        arrivals[due_end, window] = Arrival(
-            due_end, window, known.tally + tally, tally if late else known.late
-        )
+        known = arrivals.get((due_end, window), Arrival(due_end, window, Tally(), Tally(), late or 0))
+        late_tally = known.late if late is None else known.late + tally
+        arrivals[due_end, window] = replace(known, tally=known.tally + tally, late=late_tally)
     return list(arrivals.values())

@@ -29,30 +29,32 @@ class Scorecard:
         self.rival = rival
         self.total = Tracker()
 
-    def open(self, stretch: Stretch, generation: int, one_class: bool) -> "Sheet":
-        rival = None if one_class else self.rival
+    def open(self, stretch: Stretch, generation: int) -> "Sheet":
+        rival = self.rival
         # A rebuild goes over windows that the champion has learned, and those make no fair contest.
         fair = [
             rival is not None
             and (generation == rival.head.generation or step.marks.end > rival.head.position.marks.end)
             for step in stretch.steps
         ]
-        return Sheet(self, fair, one_class)
+        return Sheet(self, fair)
 
 
 class Sheet:
     """One stretch's results."""
 
-    def __init__(self, scorecard: Scorecard, fair: list[bool], one_class: bool) -> None:
-        self._scorecard, self._fair, self._one_class = scorecard, np.array(fair), one_class
+    def __init__(self, scorecard: Scorecard, fair: list[bool]) -> None:
+        self._scorecard, self._fair = scorecard, np.array(fair)
         self._trackers: dict[int, Tracker] = {}
         self._duels = [Duel()] * len(fair)
+        self._events = [0] * len(fair)
         self._seen = 0
 
     def add(self, examples: Examples, scores: Floats) -> None:
         for step, rows in _by_step(examples.steps):
             tracker = self._trackers.setdefault(step, Tracker())
             tracker.add(examples.labels[rows], scores[rows], examples.weights[rows])
+            self._events[step] += int(examples.counts[rows].sum(dtype=np.float64))
         if self._scorecard.rival and self._fair.any():
             self._duel(self._scorecard.rival, examples, scores)
 
@@ -60,12 +62,12 @@ class Sheet:
         results = [Result()] * len(self._fair)
         for step, tracker in self._trackers.items():
             self._scorecard.total.merge(tracker)
-            results[step] = Result(tracker.metrics(), self._duels[step], self._one_class)
+            results[step] = Result(self._events[step], tracker.metrics(), self._duels[step])
         return results
 
     def _duel(self, rival: Rival, examples: Examples, scores: Floats) -> None:
         self._seen += len(scores)
-        number = np.cumsum(examples.weights > 0)  # an undone negative shares its positive's, and its lot
+        number = np.cumsum(examples.counts >= 0)  # an undone negative shares its positive's, and its lot
         sample = np.flatnonzero((number % (1 + self._seen // _DUEL_SIZE) == 0) & self._fair[examples.steps])
         rivals = rival.scorer.score(examples.features.take(sample))
         for step, rows in _by_step(examples.steps[sample]):

@@ -7,14 +7,12 @@ from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
-import numpy as np
-
 from dpa_core.chain.steps import Step
 from dpa_core.chain.stretches import Stretch, cut_stretches
 from dpa_core.clock import iso, to_datetime
 from dpa_core.errors import DpaError
 from dpa_core.models.checkpoint import Checkpoint
-from dpa_core.models.examples import Examples, Floats
+from dpa_core.models.examples import Examples
 from dpa_core.models.recipe import Recipe
 from dpa_core.offset.model import OffsetModel
 from dpa_core.store.files import FileStore
@@ -53,7 +51,7 @@ class Trainer:
                 head = replace(
                     head,
                     position=stretch.after,
-                    events=head.events + sum(result.metrics.events for result in results),
+                    events=head.events + sum(result.events for result in results),
                     positives=head.positives + sum(result.metrics.positives for result in results),
                 )
             if state and head.events and any(stretch.lesson for stretch in group):
@@ -92,31 +90,10 @@ class Trainer:
 def _learn(
     model: OffsetModel, stretch: Stretch, lesson: Iterable[Examples], head: Head, scorecard: Scorecard
 ) -> list[Result]:
-    one_class = stretch.one_class and head.positives > 0
-    sheet = scorecard.open(stretch, head.generation, one_class)
+    sheet = scorecard.open(stretch, head.generation)
     for examples in lesson:
-        if one_class:
-            scores = _teach_one_class(model, examples, stretch, head.positives)
-        else:
-            scores = examples.features.teach(model, examples.labels, examples.weights, stretch.day)
-        sheet.add(examples, scores)
+        sheet.add(examples, examples.features.teach(model, examples.labels, examples.weights, stretch.day))
     return sheet.close()
-
-
-def _teach_one_class(
-    model: OffsetModel, examples: Examples, stretch: Stretch, learned_positives: int
-) -> Floats:
-    """Learns positives that come with no negatives, as when a log ends and its conversions trail on.
-
-    Nothing would push back against them, and every score would run towards 1. But k more positives on top
-    of n only multiply the odds by 1 + k/n, so that is what they are trained towards.
-    """
-    scores = model.scorer().score(examples.features.take(np.arange(len(examples.labels))))
-    odds = scores / (1 - scores) * (1 + stretch.lesson.positives / learned_positives)
-    examples.features.teach(
-        model, (odds / (1 + odds)).astype(np.float32), examples.weights.clip(0), stretch.day
-    )
-    return scores.astype(np.float32)
 
 
 def _between_checkpoints(stretches: Sequence[Stretch]) -> Iterator[Sequence[Stretch]]:

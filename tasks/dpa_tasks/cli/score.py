@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from dpa_core.errors import DpaError
 from dpa_tasks.cli.options import Home, Model
 
 
@@ -26,10 +25,11 @@ def score(
     snapshot = load_champion(Tracking.connect(Workspace.open(home)), model.value)
     header = "score\n"
     for rows in read_table(file, load_mapping(mapping) if mapping else None):
-        if header and not set(rows.columns) & set(snapshot.columns):
-            raise DpaError(
-                f"{file} has none of the model's columns ({', '.join(snapshot.columns)}). "
-                "Rename its columns, or give a --mapping."
+        if header and snapshot.columns and not set(rows.columns) & set(snapshot.columns):
+            print(
+                f"{file} has none of the model's columns ({', '.join(snapshot.columns)}), so every "
+                "feature is missing. Does it need a --mapping?",
+                file=sys.stderr,
             )
         sys.stdout.write(
             header + pl.DataFrame({"score": snapshot.score(rows)}).write_csv(include_header=False)

@@ -15,4 +15,10 @@ class SnapshotModel(PythonModel):
         self.snapshot = Snapshot.load(Path(context.artifacts["snapshot"]))
 
     def predict(self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None) -> Any:
+        if (
+            model_input.columns.empty
+        ):  # MLflow drops the columns that it does not know, and the rows with them
+            raise ValueError(
+                f"Give at least one of the model's columns, such as product_id: {self.snapshot.columns}"
+            )
         return self.snapshot.score(text_frame(model_input, self.snapshot.columns))

@@ -9,7 +9,7 @@ from dpa_core.chain.checks import Counted, ValidationSettings, draw_checks
 from dpa_core.chain.planning import Arrival
 from dpa_core.chain.steps import Tally
 from dpa_core.clock import HOUR, MINUTE
-from dpa_core.models.conversion import Conversion, ConversionValidationSettings
+from dpa_core.models.conversion import ConversionValidationSettings
 
 CLICKS = Counted("impressions", "clicks")
 WIDTH = 15 * MINUTE
@@ -77,12 +77,16 @@ def test_the_baseline_restarts_after_a_gap():
     assert held([(10_000, 200)] * 96 + [None] * 1000 + [(900_000, 600)] * 10) == []
 
 
-def test_conversions_may_ramp_up_and_trail_on():
+def test_conversions_that_name_no_click_may_ramp_up_and_trail_on():
     ramp = [(10_000, int(3000 * min(index / 20, 1) ** 2)) for index in range(40)]
-    options = {"width": 6 * HOUR, "settings": ConversionValidationSettings(), "counted": Conversion.counted}
+    options = {
+        "width": 6 * HOUR,
+        "settings": ConversionValidationSettings(),
+        "counted": Counted("clicks", "conversions", unlinked=True),
+    }
 
     assert held([*ramp, (0, 2500), (0, 900), (0, 3)], **options) == []
-    assert held([*ramp, (10_000, 0)], **options) == [40]
+    assert held([*ramp, *[(10_000, 0)] * 5], **options) == [44]
 
 
 @given(st.lists(st.tuples(st.integers(1, 50_000), st.integers(0, 900)), max_size=30), st.integers(0, 30))

@@ -91,7 +91,7 @@ def test_a_stretch_of_empty_windows_is_one_step():
 
 def test_only_late_examples_that_outweigh_their_step_rebuild():
     def arrivals(late, on_time):
-        return [Arrival(9, 2, late, late), Arrival(9, 8, on_time, Tally())]
+        return [Arrival(9, 1, late, late, 2), Arrival(9, 8, on_time, Tally())]
 
     assert rebuild_from(arrivals(Tally(99, 9), Tally())) is None
     assert rebuild_from(arrivals(Tally(5000, 100), Tally(20_000, 400))) is None

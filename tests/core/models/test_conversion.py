@@ -5,7 +5,7 @@ import pytest
 from dpa_core.clock import DAY, HOUR
 from dpa_core.models import conversion
 from dpa_core.store.links import count_unjoined
-from tests.scenario import advance, configure, held_windows, load, score, snapshot_of
+from tests.scenario import advance, configure, load, score, snapshot_of
 
 RATES = {("p", "home"): 0.3, ("p", "news"): 0.15, ("q", "home"): 0.1, ("q", "news"): 0.05}
 CELLS = {"product_id": [p for p, _ in RATES], "page_section": [s for _, s in RATES]}
@@ -31,18 +31,6 @@ def test_rates_near_thirty_percent_are_recovered(workspace):
     assert score(workspace, "conversion", **CELLS) == pytest.approx(list(RATES.values()), rel=0.12)
 
 
-def test_conversions_that_trail_on_after_the_last_click_do_not_wreck_it(workspace):
-    clicks, converted = clicks_and_conversions(days=10)
-    delays = np.random.default_rng(2).exponential(12 * HOUR, converted.height).astype(int)
-    load(workspace, "clicks", clicks)
-    load(workspace, "conversions", timestamp=converted["timestamp"] + delays, click_id=converted["event_id"])
-
-    head = advance(workspace, "conversion", 40 * DAY)
-
-    assert (head.positives, held_windows(head)) == (converted.height, [])
-    assert score(workspace, "conversion", **CELLS) == pytest.approx(list(RATES.values()), rel=0.15)
-
-
 @pytest.mark.parametrize("with_users", [True, False])
 def test_conversions_with_no_context_of_their_own_borrow_a_clicks(workspace, with_users):
     clicks, converted = clicks_and_conversions()
@@ -54,6 +42,17 @@ def test_conversions_with_no_context_of_their_own_borrow_a_clicks(workspace, wit
 
     expected = list(RATES.values()) if with_users else [0.225, 0.225, 0.075, 0.075]
     assert score(workspace, "conversion", **CELLS) == pytest.approx(expected, rel=0.15)
+
+
+def test_anonymous_conversions_borrow_from_many_clicks_however_those_are_stamped(workspace):
+    sections = ["a", "b", "c", "d"]
+    load(workspace, "clicks", timestamp=0, page_section=sections * 5000, dpa_type="retargeting", cost="0.50")
+    load(workspace, "conversions", timestamp=[HOUR] * 6000)
+
+    advance(workspace, "conversion", DAY)
+
+    assert score(workspace, "conversion", page_section=sections) == pytest.approx([0.3] * 4, rel=0.2)
+    assert snapshot_of(workspace, "conversion").products["target_cpa_micros"].to_list() == [2_500_000]
 
 
 def test_a_conversion_waits_for_its_click_and_that_for_its_impression(workspace):

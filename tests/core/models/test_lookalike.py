@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dpa_core.clock import DAY
 from dpa_core.models.audience import in_audience
 from dpa_core.models.places import share_places
-from tests.scenario import advance, configure, load, snapshot_of
+from tests.scenario import advance, configure, load, score, snapshot_of
 
 CELLS = pl.DataFrame({"age": ["20-24", "30-34", "50+"] * 2, "gender": ["female"] * 3 + ["male"] * 3})
 PUBLIC = np.array([0.1, 0.2, 0.1, 0.3, 0.2, 0.1])
@@ -107,6 +107,38 @@ def test_a_product_absent_for_ten_days_of_data_is_evicted(workspace):
     assert published(200) == ["stays"]
     buy(workspace, ["new"], 200)
     assert published(201) == ["new", "stays"]  # after a gap, eviction waits
+
+
+def test_a_product_that_only_stragglers_bring_gets_its_negatives(workspace):
+    buy(workspace, ["a"] * 1000)
+    advance(workspace, "lookalike", DAY)
+    buy(workspace, ["a"] + ["b"] * 8)
+
+    head = advance(workspace, "lookalike", DAY)
+
+    assert (head.generation, head.events) == (1, 1009 + 2 * 2000)
+    assert score(workspace, "lookalike", product_id="b", age="30", gender="f") < 0.03
+
+
+def test_a_first_impression_log_replaces_the_pixel_users_as_negatives(workspace):
+    buy(workspace, ["a"] * 300)
+    advance(workspace, "lookalike", DAY)
+    load(workspace, "impressions", timestamp=0, age=[30, 60] * 50, gender="f")
+
+    advance(workspace, "lookalike", DAY)
+
+    alike, unlike = score(workspace, "lookalike", product_id="a", age=["30", "60"], gender="f")
+    assert (alike, unlike) == pytest.approx((300 / 1300, 0), abs=0.04)
+
+
+def test_weekly_data_evicts_too(workspace):
+    buy(workspace, ["old"])
+    for day in (7, 14):
+        buy(workspace, ["new"], day)
+
+    advance(workspace, "lookalike", 15 * DAY)
+
+    assert snapshot_of(workspace, "lookalike").products["product_id"].to_list() == ["new"]
 
 
 def test_places_follow_the_days_spend_and_some_are_kept_for_newcomers(workspace):
