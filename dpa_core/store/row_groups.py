@@ -50,7 +50,8 @@ def in_order(events: pl.DataFrame) -> pl.DataFrame:
     time, key = events["timestamp"].to_numpy(), events["_key"].to_numpy()
     if np.all((time[:-1] < time[1:]) | ((time[:-1] == time[1:]) & (key[:-1] <= key[1:]))):
         return events
-    return events.rechunk().sort("timestamp", "_key")  # gathering from many chunks is far slower
+    order = pl.DataFrame({"time": time, "key": key}).select(pl.arg_sort_by("time", "key")).to_series()
+    return events.rechunk()[order]  # gathering from many chunks is far slower
 
 
 def position(events: pl.DataFrame, row: int) -> Position:
