@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 UV_VERSION := 0.14.0
 
-.PHONY: help install demo test lint constraints
+.PHONY: help install demo test lint constraints benchmarks
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
@@ -23,6 +23,10 @@ lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmarks: $(INSTALLED) ## Install the peers that docs/benchmarks.md runs beside dpa
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraints constraints.txt --editable '.[benchmarks]'
 
 constraints: $(BIN)/uv ## Pin the dependencies again, after a change to pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --all-extras --no-header --no-annotate --python-version 3.11 \

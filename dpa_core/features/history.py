@@ -20,6 +20,7 @@ RECENT_CLICKS = 20
 """Only a user's latest clicks are looked at, so that one bot cannot make the work quadratic."""
 
 WEEK = 7 * DAY
+LONGEST_SPAN = 30 * DAY
 _USER = ("user_id",)
 _CAMPAIGN = ("user_id", "advertiser_id", "campaign_id")
 _PRODUCT = ("user_id", "advertiser_id", "product_id")
@@ -110,9 +111,11 @@ def _clicked(column: str, span: int) -> HistoryFeature:
 
 
 HISTORY_FEATURES = {
-    "impression_history": HistoryFeature({"impressions": _USER}, lambda h, e: h.count(e, _USER, 30 * DAY)),
+    "impression_history": HistoryFeature(
+        {"impressions": _USER}, lambda h, e: h.count(e, _USER, LONGEST_SPAN)
+    ),
     "frequency": HistoryFeature({"impressions": _CAMPAIGN}, lambda h, e: h.count(e, _CAMPAIGN, WEEK)),
-    "recency": HistoryFeature({"pixel": _PRODUCT}, lambda h, e: h.recency(e, 30 * DAY)),
+    "recency": HistoryFeature({"pixel": _PRODUCT}, lambda h, e: h.recency(e, LONGEST_SPAN)),
     "ctr_advertiser_top": _top_ctr("advertiser_id", 2 * WEEK),
     "ctr_campaign_top": _top_ctr("campaign_id", WEEK),
     "user_clicked_category": _clicked("category", 2 * WEEK),

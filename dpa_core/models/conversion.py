@@ -65,6 +65,10 @@ class Conversion(Recipe[ConversionSettings]):
         """Not the conversions' own: a column that only they have would give the label away."""
         return click_columns(self.store, self.batch)
 
+    @property
+    def look_back(self) -> int:
+        return max(super().look_back, MAX_DELAY + MAX_SKEW + self.settings.look_back_days * DAY)
+
     def arrivals(self, head: Marks, end: int) -> Iterator[pl.DataFrame]:
         before, start = Position(head.end, head), self._since(head)
         for clicks in self._clicks(self.logged_columns, start, end):

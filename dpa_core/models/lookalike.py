@@ -69,6 +69,10 @@ class Lookalike(Recipe[LookalikeSettings]):
         """Negatives drawn from pixel users give way to those from an impression log, once there is one."""
         return [*super().meaning, log_can_supply(self.store, self.batch, self._user_features)]
 
+    @property
+    def look_back(self) -> int:
+        return self.settings.evict_after_days * DAY
+
     def supplies(self, feature: str) -> bool:
         return is_logged(feature, self.columns)
 

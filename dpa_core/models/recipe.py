@@ -14,7 +14,7 @@ from dpa_core.chain.steps import Marks, Position
 from dpa_core.chain.stretches import Stretch
 from dpa_core.clock import DAY
 from dpa_core.evaluation.gate import GateSettings
-from dpa_core.features.history import HISTORY_FEATURES
+from dpa_core.features.history import HISTORY_FEATURES, LONGEST_SPAN
 from dpa_core.features.logged import is_logged, source_columns
 from dpa_core.features.stored import is_derivable
 from dpa_core.models.advertisers import AdvertiserSettings
@@ -24,6 +24,7 @@ from dpa_core.models.snapshot import Snapshot
 from dpa_core.offset.settings import FeatureSet, OffsetSettings
 from dpa_core.section import Section
 from dpa_core.store.events import EventStore, Selection
+from dpa_core.store.links import MAX_DELAY, MAX_SKEW
 
 OUTCOMES = {
     "clicked",
@@ -122,6 +123,11 @@ class Recipe(ABC, Generic[S]):
         return [asdict(self.features), self.settings.offset.structure(), self.wait]
 
     @property
+    def look_back(self) -> int:
+        """How much older than an example its inputs can be: the ad it points to, and that ad's history."""
+        return MAX_DELAY + MAX_SKEW + LONGEST_SPAN
+
+    @property
     def long_gap(self) -> int:
         return self.settings.evict_after_days * DAY
 
@@ -159,7 +165,7 @@ class Recipe(ABC, Generic[S]):
             return True
         return "user_id" in self.columns and is_derivable(feature, self.store, self.batch)
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[str, ...]:
         """Every kind of event that its state depends on."""
         settings = self.settings
@@ -170,6 +176,11 @@ class Recipe(ABC, Generic[S]):
         return tuple(
             dict.fromkeys([*self.kinds, *self.also_reads, *(kind for each in derived for kind in each.needs)])
         )
+
+    @cached_property
+    def horizon(self) -> int:
+        """Retention has deleted some of its inputs before this time; 0 if none."""
+        return max(self.store.horizon(kind) or 0 for kind in self.inputs)
 
     def first_time(self) -> int | None:
         spans = [self.store.span(kind, Selection(self.batch)) for kind in self.kinds]

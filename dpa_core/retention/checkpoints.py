@@ -11,6 +11,7 @@ from dpa_core.retention.thinning import thin
 from dpa_core.store.ledger import Head
 from dpa_core.store.records import from_json
 from dpa_core.store.schema.ledger import steps
+from dpa_core.training.forks import has_its_past
 from dpa_core.workspace import Workspace
 
 _CHECKPOINT = steps.c.head["checkpoint"].as_string()
@@ -43,5 +44,5 @@ def drop_checkpoints(workspace: Workspace, model: str) -> int:
 
 def _first_past_horizon(workspace: Workspace, model: str, live: Mapping[str, Head]) -> list[str]:
     """Once events are deleted, no rebuild can start from scratch: this is as far back as one can go."""
-    horizon = max(workspace.events.horizon(kind) or 0 for kind in workspace.recipe(model).inputs)
-    return [name for name, head in live.items() if horizon and head.position.marks.end >= horizon][:1]
+    recipe = workspace.recipe(model)
+    return [name for name, head in live.items() if recipe.horizon and has_its_past(recipe, head)][:1]

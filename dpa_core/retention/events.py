@@ -8,17 +8,11 @@ from typing import Any
 from dpa_core import clock
 from dpa_core.clock import DAY
 from dpa_core.feeds.kinds import KINDS
-from dpa_core.models.conversion import Conversion
-from dpa_core.models.lookalike import Lookalike
 from dpa_core.models.recipe import Recipe
 from dpa_core.retention.claims import read_claims
 from dpa_core.retention.thinning import data_time
 from dpa_core.store.events import Selection
-from dpa_core.store.links import MAX_DELAY, MAX_SKEW
 from dpa_core.workspace import RECIPES, Workspace
-
-_HISTORY = 30 * DAY
-"""The longest look-back of a history feature."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ def find_cuts(workspace: Workspace, days: int) -> list[Cut]:
 
 def _needs(workspace: Workspace, recipe: Recipe[Any]) -> Iterator[tuple[str, int, str]]:
     """A kind, the time from which it is needed, and by what."""
-    model, look_back = recipe.name, _look_back(recipe)
+    model, look_back = recipe.name, recipe.look_back
     if workspace.ledger(model).head() is None and (first := recipe.first_time()) is not None:
         for kind in recipe.inputs:
             yield kind, first - look_back, f"the {model} model, which has not trained yet"
@@ -70,12 +64,3 @@ def _needs(workspace: Workspace, recipe: Recipe[Any]) -> Iterator[tuple[str, int
             # A snapshot looks back from the newest window learned, however many empty ones have followed.
             since = min(unlearned, data_time(claim.head)) if kind in recipe.kinds else unlearned
             yield kind, since - look_back, claim.holder
-
-
-def _look_back(recipe: Recipe[Any]) -> int:
-    """How long before an example, or a snapshot, the events can be that go into it."""
-    if isinstance(recipe, Lookalike):
-        return recipe.settings.evict_after_days * DAY
-    # An example has the features of the ad that it points to, and those have a history of their own.
-    counted = recipe.settings.look_back_days * DAY if isinstance(recipe, Conversion) else 0
-    return MAX_DELAY + MAX_SKEW + max(_HISTORY, counted)

@@ -41,6 +41,11 @@ def is_tainted(recipe: Recipe[Any], head: Head) -> bool:
     return first_taint(recipe, head, recipe.store.retractions(head.revision)) is not None
 
 
+def has_its_past(recipe: Recipe[Any], head: Head) -> bool:
+    """Whether retention has left all that training on from here would look back on."""
+    return head.position.marks.end - recipe.look_back >= recipe.horizon
+
+
 @dataclass(frozen=True)
 class Forks:
     recipe: Recipe[Any]
@@ -72,7 +77,7 @@ class Forks:
         if fork.reason and not (self.is_whole(fork) or request.partial_history):
             raise DpaError(
                 f"The {self.recipe.name} model must be rebuilt, as {fork.reason}, but retention has deleted "
-                f"events before {iso(self._horizon())} that the rebuild needs. Nothing was changed. "
+                f"events before {iso(self.recipe.horizon)} that the rebuild needs. Nothing was changed. "
                 f"To rebuild from the events that are kept: dpa run {self.recipe.name} --partial-history"
             )
         return fork
@@ -86,12 +91,8 @@ class Forks:
         return Fork(replace(parent, generation=self.scratch.generation), reason)
 
     def is_whole(self, fork: Fork) -> bool:
-        """Whether every event that it would learn again is still kept."""
-        horizon = self._horizon()
-        return not horizon or (fork.parent.step_id > 0 and fork.parent.position.marks.end >= horizon)
-
-    def _horizon(self) -> int:
-        return max(self.recipe.store.horizon(kind) or 0 for kind in self.recipe.inputs)
+        """Whether every event that it would read again is still kept."""
+        return not self.recipe.horizon or (fork.parent.step_id > 0 and has_its_past(self.recipe, fork.parent))
 
     def _first_change(self, start: int, end: int) -> int | None:
         """The first trained time in the range that has events which its step did not see."""

@@ -14,7 +14,7 @@ from dpa_tasks.registry.tracking import Tracking, has_store, reaching_mlflow
 
 logger = logging.getLogger(__name__)
 
-_STALE_WINDOWS = 4
+STALE_WINDOWS = 4
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _model_status(workspace: Workspace, model: str, champion: int | None) -> Mod
         status,
         trained_until=clock.iso(position.marks.end),
         data_until=None if data_until is None else clock.iso(data_until),
-        stale=clock.now() - (data_until or 0) > _STALE_WINDOWS * recipe.width,
+        stale=clock.now() - recipe.wait - (data_until or 0) > STALE_WINDOWS * recipe.width,
         events=head.events,
         positives=head.positives,
         generation=head.generation,

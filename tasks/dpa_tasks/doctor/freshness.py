@@ -9,9 +9,7 @@ from dpa_core.store.versions import Version
 from dpa_core.training.holds import list_windows
 from dpa_core.workspace import RECIPES, Workspace
 from dpa_tasks.doctor.findings import Finding, Level
-from dpa_tasks.status import read_status
-
-_STALE_WINDOWS = 4
+from dpa_tasks.status import STALE_WINDOWS, read_status
 
 
 def stale_champions(workspace: Workspace) -> list[str]:
@@ -26,7 +24,7 @@ def check_champions(workspace: Workspace) -> Iterator[Finding]:
         recipe = workspace.recipe(model)
         until = data_time(champion.head) + recipe.width
         state = f"The {model} champion, version {champion.number}, has data until {clock.iso(until)}"
-        if clock.now() - recipe.wait - until <= _STALE_WINDOWS * recipe.width:
+        if clock.now() - recipe.wait - until <= STALE_WINDOWS * recipe.width:
             yield Finding("freshness", "ok", f"{state}.")
         else:
             level, cause, remedy = _why_stale(workspace, model, champion, until)

@@ -60,6 +60,7 @@ def evaluate(workspace: Workspace, run_id: int, wait: bool = True) -> Report:
             versions.add(newest)
             logger.info("%s: registered version %d", model, newest.number)
         tracking.client.set_terminated(mlflow_run)
+        tracking.mark_killed(source.mlflow_run for source in sources if source.id != run.id)
         ledger.mark_logged(run.id, head)
         url = tracking.run_url(model, mlflow_run)
         version = newest.number if newest and newest.run_id == run.id else None

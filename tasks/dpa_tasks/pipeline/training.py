@@ -50,7 +50,14 @@ def _carry_out(workspace: Workspace, run: Run, plan: Plan) -> Outcome:
     start = head if resuming else plan.parent
     if start is None or not plan.steps:
         return Outcome(head, plan.batch)
-    if start.revision != workspace.events.revision():
+    # Maintenance may have dropped the checkpoint that a rebuild was to start from.
+    lost = (
+        plan.rebuild
+        and not resuming
+        and start.checkpoint
+        and all(each.checkpoint != start.checkpoint for each in ledger.heads())
+    )
+    if lost or start.revision != workspace.events.revision():
         raise HeadMoved
     champion = workspace.versions(run.model).champion()
     rival = None

@@ -21,10 +21,10 @@ from dpa_tasks.registry.tracking import Tracking, reaching_mlflow, registered_na
 def register(tracking: Tracking, run: str, snapshot: Snapshot, key: str, lineage: Mapping[str, str]) -> int:
     """Returns the version that holds this snapshot, making it unless an interrupted try has."""
     client, name = tracking.client, registered_name(snapshot.model)
-    for made in client.search_model_versions(
-        f"name = '{name}' and tags.snapshot = '{key}' and run_id = '{run}'"
-    ):
-        return int(made.version)
+    recorded = tracking.workspace.versions(snapshot.model).newest()
+    for made in client.search_model_versions(f"name = '{name}' and tags.snapshot = '{key}'"):
+        if int(made.version) > (recorded.number if recorded else 0):
+            return int(made.version)
 
     columns = dict.fromkeys([*PRODUCT, *snapshot.columns])
     inputs = Schema([ColSpec(AnyType(), column, required=False) for column in columns])

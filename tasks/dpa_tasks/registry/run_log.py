@@ -58,9 +58,8 @@ def log_metrics(tracking: Tracking, run: str, entries: Sequence[Entry], outcome:
         sum(getattr(step, name) for step in steps) for name in ("events", "positives", "loss", "predicted")
     ]
     whole = Metrics(sums[0], sums[1], sums[2], sums[3], outcome.auc)
-    totals = [
-        Metric(f"run_{name}", value, entries[-1].marks.end // 1000, 0) for name, value in _figures(whole)
-    ]
+    figures = _figures(whole, sum(entry.result.events for entry in entries))
+    totals = [Metric(f"run_{name}", value, entries[-1].marks.end // 1000, 0) for name, value in figures]
     tracking.client.log_batch(run, [*_series(entries), *totals])
     if whole.auc is None:
         tracking.client.set_tag(run, "auc", "undefined: the run did not have both classes")
@@ -107,12 +106,13 @@ def log_snapshot(tracking: Tracking, run: str, snapshot: Snapshot, head: Head) -
 
 def _series(entries: Sequence[Entry]) -> Iterator[Metric]:
     for entry in entries:
-        for name, value in _figures(entry.result.metrics):
+        for name, value in _figures(entry.result.metrics, entry.result.events):
             yield Metric(name, value, entry.marks.end // 1000, entry.id)
 
 
-def _figures(metrics: Metrics) -> Iterator[tuple[str, float]]:
-    for name in ("log_loss", "base_rate_log_loss", "auc", "calibration", "events", "positives"):
+def _figures(metrics: Metrics, events: int) -> Iterator[tuple[str, float]]:
+    yield "events", events
+    for name in ("log_loss", "base_rate_log_loss", "auc", "calibration", "positives"):
         if (value := getattr(metrics, name)) is not None:
             yield name, value
 

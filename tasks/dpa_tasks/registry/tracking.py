@@ -3,8 +3,8 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -115,6 +115,14 @@ class Tracking:
                 raise
             return False
         return True
+
+    def mark_killed(self, runs: Iterable[str | None]) -> None:
+        """Runs whose process died would show as running for ever. They may be in another store by now."""
+        from mlflow.exceptions import MlflowException
+
+        for run in filter(None, runs):
+            with suppress(MlflowException):
+                self.client.set_terminated(run, "KILLED")
 
     def run_url(self, model: str, run: str) -> str:
         base = self.workspace.settings.mlflow_url or (

@@ -104,7 +104,7 @@ def test_the_first_checkpoint_past_the_horizon_stays(workspace, publish):
     drop_checkpoints(workspace, "click")
 
     kept = {(head.position.newest_window - T0) // DAY for head in workspace.ledger("click").heads()}
-    assert kept == {50, 200}  # the last event deleted is of day 50, and that checkpoint has learned it
+    assert kept == {150, 200}  # day 50 is deleted, and a rebuild looks 61 days back
 
 
 def test_deleting_all_that_may_go_changes_nothing_that_is_learned_afterwards(tmp_path, publish):

@@ -95,8 +95,8 @@ def test_a_try_that_died_after_registering_does_not_register_again(tracked, monk
         patch.setattr(Versions, "add", lambda *_: 1 / 0)
         pipeline.evaluate(tracked, run_id)
 
-    assert pipeline.evaluate(tracked, run_id).version == 1
-    assert registered(tracked)[0] == [1]
+    assert pipeline.run(tracked, "click", at(WINDOW)).version == 1
+    assert registered(tracked) == ([1], 1)
 
 
 def test_an_old_run_that_ends_last_leaves_the_champion(tracked):
