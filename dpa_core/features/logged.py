@@ -84,8 +84,15 @@ def prepare(raw: pl.DataFrame, features: Collection[str]) -> pl.DataFrame:
     """The features' values, from text columns. An absent column is missing."""
     if not features:
         return pl.DataFrame(height=raw.height)
-    sources = pl.DataFrame([_cleaned(raw, column) for column in source_columns(features)])
-    return sources.select(_value(sources, name) for name in features)
+    return pl.DataFrame([_values(raw, name) for name in features])
+
+
+def _values(raw: pl.DataFrame, name: str) -> pl.Series:
+    ready, feature = _cleaned(raw, name), FEATURES.get(name, Feature())
+    if feature.compose is None or not ready.has_nulls():
+        return ready
+    sources = pl.DataFrame([ready, *(_cleaned(raw, part) for part in feature.parts)])
+    return sources.select(pl.coalesce(name, feature.compose().replace("", None))).to_series()
 
 
 def _cleaned(raw: pl.DataFrame, column: str) -> pl.Series:
@@ -96,10 +103,3 @@ def _cleaned(raw: pl.DataFrame, column: str) -> pl.Series:
         return cells
     distinct = cells.unique().drop_nulls().to_frame("cell").with_columns(value=clean(pl.col("cell")))
     return cells.replace_strict(distinct["cell"], distinct["value"], default=None, return_dtype=pl.String)
-
-
-def _value(sources: pl.DataFrame, name: str) -> pl.Expr:
-    compose = FEATURES.get(name, Feature()).compose
-    if compose is None or not sources[name].has_nulls():
-        return pl.col(name)
-    return pl.coalesce(name, compose().replace("", None))

@@ -42,6 +42,10 @@ class StoredFeatures:
             dict.fromkeys([*source_columns(self._features), *(QUERY_COLUMNS if self._derived else ())])
         )
 
+    def columns_among(self, stored: Collection[str]) -> list[str]:
+        """Fewer, for events that can only have the `stored` columns: even an empty one is slow to sort."""
+        return [name for name in self.columns if name in (*stored, *self._derived, *QUERY_COLUMNS)]
+
     def of(self, events: pl.DataFrame) -> pl.DataFrame:
         return prepare(self._history.fill(events, self._derived), self._features)
 

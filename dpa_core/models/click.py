@@ -23,6 +23,7 @@ from dpa_core.models.advertisers import AdvertiserSettings
 from dpa_core.models.checkpoint import Checkpoint
 from dpa_core.models.delays import Exposure
 from dpa_core.models.examples import Examples, due_in, learned_by
+from dpa_core.models.read_ahead import read_ahead
 from dpa_core.models.recipe import ModelSettings, Recipe
 from dpa_core.models.snapshot import PRODUCT, Snapshot
 from dpa_core.offset.settings import OffsetSettings
@@ -115,16 +116,18 @@ class Click(Recipe[ClickSettings]):
         prompt = clicks["_step"].to_numpy() == shown_in
         lags = clicks.with_columns(_lag=(pl.col("_time") - pl.col("_window")) // self.width)
         exposure = state.delays.follow(stretch, self.width, lags, _LONGEST_LAG, once=True)
-        extra = self._afterthoughts(stretch, clicks.filter(~prompt), exposure, features.columns)
+        columns = features.columns_among(self.columns)
+        extra = self._afterthoughts(stretch, clicks.filter(~prompt), exposure, columns)
         label = pl.col("clicked") | pl.col("_key").is_in(clicks["_key"].filter(prompt).implode())
 
         def impressions() -> Iterator[pl.DataFrame]:
-            for chunk in self._impressions([*features.columns, "clicked"], selections, ordered=True):
+            for chunk in self._impressions([*columns, "clicked"], selections, ordered=True):
                 chunk = due_in(stretch, chunk).with_columns(_label=label, _count=1)
                 yield chunk.with_columns(_weight=pl.when("_label").then(1).otherwise(exposure.weights(chunk)))
 
-        for events in _merge(impressions(), extra):
-            yield Examples.of(features.of(events), events)
+        yield from read_ahead(
+            Examples.of(features.of(events), events) for events in _merge(impressions(), extra)
+        )
 
     def _impressions(
         self, columns: list[str], selections: list[Selection], ordered: bool

@@ -2,6 +2,7 @@
 
 import io
 import math
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -59,9 +60,22 @@ class OffsetModel:
         """
         labels, weights = _checked(labels, weights, frame.height)
         scores = np.empty(frame.height, np.float32)
-        for block in blocks(frame.height):
-            part = frame.slice(block.start, block.stop - block.start)
-            scores[block] = self.train(self.encode(part, labels[block], weights[block], day))
+
+        def train(block: slice, batch: Batch) -> None:
+            scores[block] = self.train(batch)
+
+        # The kernel learns one block while the next is looked up. Adding rows may move the tables, so
+        # that waits for the kernel.
+        with ThreadPoolExecutor(1, "dpa-kernel") as thread:
+            training: Future[None] | None = None
+            for block in blocks(frame.height):
+                part = frame.slice(block.start, block.stop - block.start)
+                columns = self._look_up([part] * len(self._encoding.features), after=training)
+                training = thread.submit(
+                    train, block, self._admit(columns, labels[block], weights[block], day)
+                )
+        if training:
+            training.result()
         return scores
 
     def learn_pairs(
@@ -169,11 +183,13 @@ class OffsetModel:
         file.seek(0)
         return type(self).load, (file, self.settings)
 
-    def _look_up(self, frames: list[pl.DataFrame]) -> list[Cells]:
-        """Each feature's cells of entries. New values get their first vectors here."""
+    def _look_up(self, frames: list[pl.DataFrame], after: Future[None] | None = None) -> list[Cells]:
+        """Each feature's cells of entries. New values get their first vectors here, once `after` is done."""
         parameters, encoding = self._parameters, self._encoding
         known = len(parameters.dictionary)
         columns = encoding.look_up(parameters.dictionary, frames, add=True)
+        if after:
+            after.result()
         if len(new := parameters.dictionary.entries[known:]):
             parameters.seed_entries(known, self._feature_seeds)
             for side in Side:

@@ -94,17 +94,20 @@ def _tally(recipe: Recipe[Any], head: Marks, end: int) -> list[Arrival]:
     late_in = pl.when(pl.col("_time") < head.end).then(recipe.window_of("_time"))
     for chunk in recipe.arrivals(head, end):
         due = due_at(chunk["_time"].to_numpy(), head, Marks(end, recipe.batch), recipe.width)
-        missing = [
-            (pl.col(name).is_null() & pl.col("_trial")) if name in chunk else pl.lit(False)
-            for name in columns
-        ]
-        counts = chunk.with_columns(_due=pl.Series(due), _late=late_in).select(
-            *by, "_trial", "_positive", *(flag.alias(f"_{index}") for index, flag in enumerate(missing))
-        )
-        parts.append(counts.group_by(by).agg(pl.all().cast(pl.Int64).sum()))
+        missing = {
+            f"_{index}": pl.col(name).is_null() & pl.col("_trial")
+            for index, name in enumerate(columns)
+            if name in chunk and chunk[name].has_nulls()
+        }
+        counts = chunk.with_columns(_due=pl.Series(due), _late=late_in)
+        counts = counts.select(*by, "_trial", "_positive", **missing)
+        parts.append(counts.group_by(by).agg(pl.all().sum().cast(pl.Int64)))
     if not parts:
         return []
-    totals = pl.concat(parts).group_by(by).sum().sort(by, nulls_last=True)
+    counted = ["_trial", "_positive", *(f"_{index}" for index in range(len(columns)))]
+    blank = parts[0].clear().with_columns(pl.lit(0, pl.Int64).alias(name) for name in counted)
+    totals = pl.concat([blank, *parts], how="diagonal").group_by(by).agg(pl.col(counted).sum())
+    totals = totals.sort(by, nulls_last=True)
     arrivals: dict[tuple[int, int], Arrival] = {}
     for due_end, window, late, trials, positives, *lacking in totals.iter_rows():
         tally = Tally(

@@ -1,7 +1,7 @@
 """Carrying out a plan: learning its steps, and committing them with checkpoints."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -91,8 +91,13 @@ def _learn(
     model: OffsetModel, stretch: Stretch, lesson: Iterable[Examples], head: Head, scorecard: Scorecard
 ) -> list[Result]:
     sheet = scorecard.open(stretch, head.generation)
-    for examples in lesson:
-        sheet.add(examples, examples.features.teach(model, examples.labels, examples.weights, stretch.day))
+    try:
+        for examples in lesson:
+            scores = examples.features.teach(model, examples.labels, examples.weights, stretch.day)
+            sheet.add(examples, scores)
+    finally:
+        if isinstance(lesson, Generator):
+            lesson.close()  # it may be reading ahead on another thread
     return sheet.close()
 
 

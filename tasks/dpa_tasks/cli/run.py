@@ -1,3 +1,6 @@
+import atexit
+import gc
+import os
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -25,6 +28,7 @@ def run(
     home: Home = None,
 ) -> None:
     """Validate, train, log and promote, as the model's DAG does. No server is needed."""
+    _spare_the_allocators()
     from dpa_core.workspace import Workspace
 
     names = [each.value for each in Model if model in (each, "all")]
@@ -58,3 +62,13 @@ def run_models(
             problems.append(str(error))
     if problems:
         raise DpaError("\n".join(problems))
+
+
+def _spare_the_allocators() -> None:
+    """Must precede the heavy imports."""
+    # MLflow and Great Expectations make many lasting objects, which Python would search for cycles
+    # over and over, and once more as it exits.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # Polars would give each chunk's memory back to the system, just before the next chunk needs it.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000,oversize_threshold:0")
