@@ -53,6 +53,15 @@ def test_saving_and_resuming_a_long_stream_equals_training_straight_through():
     assert saved(resumed) == saved(straight)
 
 
+def test_learning_on_two_threads_equals_encoding_and_training_in_turn():
+    frame, labels, weights = awkward_stream(120_000)
+    frame = frame.with_columns(section=pl.int_range(pl.len()) // 3).cast(pl.String)  # the tables keep growing
+    overlapped, in_turn = OffsetModel(FEATURES, SETTINGS), OffsetModel(FEATURES, SETTINGS)
+    scores = overlapped.learn(frame, labels, weights)
+    assert np.array_equal(scores, in_turn.train(in_turn.encode(frame, labels, weights)))
+    assert saved(overlapped) == saved(in_turn)
+
+
 def test_models_in_threads_do_not_disturb_each_other():
     with ThreadPoolExecutor(3) as pool:
         assert set(pool.map(lambda _: saved(trained(5000)), range(3))) == {saved(trained(5000))}
