@@ -1,6 +1,6 @@
 """What a window's counts must lie within, given the windows that passed before it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, sqrt
 from typing import Literal
@@ -82,11 +82,11 @@ def draw_checks(
     known: Iterable[Verdict],
     settings: ValidationSettings,
     counted: Counted,
-    ruled: Mapping[int, tuple[str, ...]],
+    ruling: Callable[[Arrival], tuple[str, ...] | None],
 ) -> Iterator[Check]:
     """One check per arrival, in order. A window out of its limits stays out of later baselines.
 
-    A window in `ruled` has those faults, or none, and no limits.
+    Where `ruling` gives faults, or an empty tuple, they stand in for the limits.
     """
     latest = {verdict.window: verdict for verdict in known}
     columns = sorted({column for arrival in arrivals for column in arrival.tally.missing})
@@ -94,15 +94,13 @@ def draw_checks(
     for verdict in latest.values():
         past.record(verdict, verdict.passed)
     for arrival in arrivals:
-        before = latest.get(arrival.window)
+        before, ruled = latest.get(arrival.window), ruling(arrival)
         total = before.total + arrival.tally if before else arrival.tally
         prompt = before.prompt_positives if before else 0
         if not before or arrival.tally.trials:
             prompt += arrival.tally.positives
-        verdict = latest[arrival.window] = Verdict(
-            arrival.window, arrival.tally, total, prompt, ruled.get(arrival.window, ())
-        )
-        limits = () if arrival.window in ruled else tuple(past.limits(arrival.window, total))
+        verdict = latest[arrival.window] = Verdict(arrival.window, arrival.tally, total, prompt, ruled or ())
+        limits = () if ruled is not None else tuple(past.limits(arrival.window, total))
         past.record(verdict, verdict.passed and all(limit.holds for limit in limits))
         yield Check(arrival.step_end, verdict, limits)
 

@@ -41,6 +41,8 @@ class Delays:
     """By window."""
     trials: int = 0
     last_step: int = 0
+    paused_at: dict[int, int] = field(default_factory=dict)
+    """While a window is held its positives wait, so its rehearsal does too: the last step that it had."""
 
     def follow(
         self, stretch: Stretch, width: int, lagging: pl.DataFrame, longest: int, once: bool
@@ -52,19 +54,25 @@ class Delays:
         lags = lagging.filter(pl.col("_lag").is_between(1, longest)).group_by("_step", "_lag").len()
         by_step = {step: dict(own.drop("_step").iter_rows()) for (step,), own in lags.group_by("_step")}
         arrived = np.ones((len(stretch.steps), longest + 1))
-        draws = []
+        draws, held = [], {start // width for start in stretch.before.held}
         for index, step in enumerate(stretch.steps):
+            held -= {verdict.window // width for verdict in step.verdicts}
+            held |= {verdict.window // width for verdict in step.verdicts if not verdict.passed}
             if not (lessons := stretch.before.lessons(step, releasing=index == 0)):
                 continue
             now, own = step.marks.end // width - 1, by_step.get(index, {})
-            earlier = dict(self.recent_trials)
+            self.paused_at = dict.fromkeys(held & self.recent_trials.keys(), self.last_step) | self.paused_at
+            earlier = {window: trials for window, trials in self.recent_trials.items() if window not in held}
             prompt = sum(tally.positives for tally in lessons.values()) - sum(own.values())
             self._count({0: prompt} | own, {start // width: tally.trials for start, tally in lessons.items()})
             arrived[index], prompt_rate = self._arrived_by(now, longest)
             draws += self._draws(index, now, earlier, arrived[index] * (1 - once * prompt_rate))
             self.recent_trials = {
-                window: n for window, n in self.recent_trials.items() if now - window < longest
+                window: n
+                for window, n in self.recent_trials.items()
+                if now - window < longest or window in held
             }
+            self.paused_at = {window: step for window, step in self.paused_at.items() if window in held}
             self.last_step = now
         ends = np.array([step.marks.end for step in stretch.steps])
         schema = {
@@ -104,7 +112,8 @@ class Delays:
         """Each earlier window's share of weight that has fallen due since the last step."""
         longest = len(arrived) - 1
         shares = {
-            window: arrived[min(now - window, longest)] - arrived[min(self.last_step - window, longest)]
+            window: arrived[min(now - window, longest)]
+            - arrived[min(self.paused_at.get(window, self.last_step) - window, longest)]
             for window in sorted(trials)
         }
         weight = max(ceil(sum(shares[window] * trials[window] for window in shares) / _MAX_REHEARSED), 1)

@@ -102,6 +102,8 @@ class Lookalike(Recipe[LookalikeSettings]):
         products = share_places(products, spend, settings.snapshot_size, settings.no_spend_share)
         shares = defaultdict(lambda: settings.audience_share, self.wishes(advertisers))
         users = self._population(day.end or 0).sample_users(settings.threshold_users)
+        if users.is_empty():  # all have been forgotten, so no threshold can be set
+            products = products.clear()
         thresholds, curves = draw_thresholds(scorer, users, products, shares)
         products = products.join(thresholds, on="advertiser_id", maintain_order="left")
         first = [*PRODUCT, "threshold", "tie_share", "audience_share"]
@@ -137,37 +139,52 @@ class Lookalike(Recipe[LookalikeSettings]):
         if not chunks:  # a held day's events have been erased since
             return
         events = pl.concat(chunks)
-        values = prepare(events, self._columns).hstack(events.select("_step", "timestamp", "_key"))
+        values = prepare(events, self._columns).hstack(events.select("_step", "_window", "timestamp", "_key"))
         known = values.filter(is_known(self._user_features)).sort("timestamp", "_key")
         state.notes["dropped_unknown_age_or_gender"] = values.height - known.height
         for (index,), positives in known.group_by("_step", maintain_order=True):
-            yield from self._step_examples(stretch, index, positives, state)
+            step = stretch.steps[index]
+            new = [
+                each.window
+                for each in step.verdicts
+                if each.arrived == each.total or each.window in stretch.released
+            ]
+            # Each new day trains by itself, with its own negatives. Stragglers join the last.
+            day = pl.when(pl.col("_window").is_in(new)).then("_window").otherwise(pl.col("_window").max())
+            for (start,), own in sorted(
+                positives.with_columns(_window=day).partition_by("_window", as_dict=True).items()
+            ):
+                yield from self._day_examples(stretch, index, start // DAY, start in new, own, state)
         self.evict(state, stretch)
 
-    def _step_examples(
-        self, stretch: Stretch, index: int, positives: pl.DataFrame, state: Checkpoint
+    def _day_examples(
+        self, stretch: Stretch, index: int, day: int, is_new: bool, positives: pl.DataFrame, state: Checkpoint
     ) -> Iterator[Examples]:
-        step = stretch.steps[index]
         products = self._most_popular(positives)
         # Stragglers alone add to a day that has had its negatives, but for the products that they bring in.
-        new_day = stretch.released or any(verdict.arrived == verdict.total for verdict in step.verdicts)
         served = (
-            products.clear() if new_day or state.trends is None else state.trends.filter(last_day=stretch.day)
+            products.clear()
+            if is_new or state.trends is None
+            else state.trends.filter(pl.col("last_day") >= day)
         )
         unserved = products.join(served, PRODUCT, "anti", maintain_order="left")
         rest = products.join(served, PRODUCT, "semi", maintain_order="left")
-        state.trends = _follow_trends(state.trends, products, stretch.day)
+        state.trends = _follow_trends(
+            state.trends,
+            products.with_columns(pl.col("popularity") * _DAILY_DECAY ** (stretch.day - day)),
+            stretch.day,
+        )
         products = pl.concat([unserved, rest]).select(self._product_columns)
         positives = positives.join(
             products.select(PRODUCT).with_row_index("_product"), on=PRODUCT, maintain_order="left"
         )
 
-        population = self._population((stretch.day + 1) * DAY)
+        population = self._population((day + 1) * DAY)
         state.notes["negatives_from"] = population.kind
         users, shares, buyers = population.cells(positives)
         negatives = unserved.height * self.settings.negatives_per_product
 
-        random = np.random.default_rng([self.settings.offset.seed, step.marks.end // DAY])
+        random = np.random.default_rng([self.settings.offset.seed, day])
         order = np.arange(positives.height + negatives, dtype=np.uint32)
         random.shuffle(order)
         bought = positives["_product"].to_numpy()

@@ -61,7 +61,10 @@ class Population:
 
     def sample_users(self, size: int) -> pl.DataFrame:
         """The `size` users with the lowest hashes. Those alike share a row, with a count of `_users`."""
-        sample = pl.DataFrame()
+        sample = pl.DataFrame(
+            schema={"_key": pl.UInt64, "_user": pl.UInt64, "_all": pl.Boolean}
+            | dict.fromkeys(self.features, pl.String)
+        )
         for chunk in self._events():
             sample = (
                 pl.concat([sample, chunk])

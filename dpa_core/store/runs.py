@@ -38,6 +38,8 @@ class Plan:
     steps: tuple[Step, ...] = ()
     rebuild: str | None = None
     """Why it starts a new generation."""
+    decisions: int = 0
+    """The mark of the decisions that it follows."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Held windows, and deciding about them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dpa_core import clock
 from dpa_core.chain.planning import floor_to
@@ -63,10 +63,24 @@ def decide(
     for start in starts:
         if start not in windows:
             raise DpaError(f"The {model} window from {clock.iso(start)} is not held. See `dpa held list`.")
-        if action == "skip" and windows[start].state == "accepted" and windows[start].trials is None:
+        if (
+            action == "skip"
+            and windows[start].state == "accepted"
+            and _is_learned(workspace, model, windows[start])
+        ):
             raise DpaError(
                 f"The {model} window from {clock.iso(start)} was accepted and is learned. To undo that, use "
                 "`dpa rollback` or `dpa retract`."
             )
-    workspace.decisions(model).add(starts, Decision(action, by, reason, clock.now()))
+    decision, decided = Decision(action, by, reason, clock.now()), {}
+    for start in starts:
+        earlier = windows[start].decision
+        spared = earlier.spares_until if earlier and action == "skip" else 0
+        decided[start] = replace(decision, spares_until=spared)
+    workspace.decisions(model).add(decided)
     return starts
+
+
+def _is_learned(workspace: Workspace, model: str, window: HeldWindow) -> bool:
+    head = workspace.ledger(model).head()
+    return head is not None and window.trials is None and window.start < head.position.marks.end

@@ -29,8 +29,9 @@ def find_fault(ledger: Ledger, challenger: Head, champion: Head | None, settings
         else {}
     )
     reruns = [(entry.result.metrics, old[entry.marks.end]) for entry in entries if entry.marks.end in old]
+    duels = [entry.result.duel for entry in entries if champion]
     return (
-        lost_duel(sum((entry.result.duel for entry in entries), Duel()), settings)
+        lost_duel(sum(duels, Duel()), settings)
         or lost_rerun(reruns, settings)
         or miscalibrated([entry.result.metrics for entry in entries], settings)
     )

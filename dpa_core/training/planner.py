@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -77,14 +78,22 @@ def draft_plan(
         fork, arrivals = earlier, _tally(recipe, earlier.parent.position.marks, end)
 
     parent = replace(fork.parent, revision=recipe.revision)
-    ruled = {window: decision.faults for window, decision in decisions.items()}
-    accepted = [window for window in parent.position.held if ruled.get(window) == ()]
+    accepted = [
+        window for window in parent.position.held if window in decisions and not decisions[window].faults
+    ]
     arrivals = with_releases(arrivals, accepted, min(parent.position.marks.end + recipe.width, end))
     settings = recipe.settings.validation
     earliest = min((arrival.window for arrival in arrivals), default=None)
     known = [] if earliest is None else ledger.verdicts(parent, earliest - memory(settings))
-    checks = tuple(draw_checks(arrivals, known, settings, recipe.counted, ruled))
+    checks = tuple(draw_checks(arrivals, known, settings, recipe.counted, partial(_ruling, decisions)))
     return Draft(Plan(recipe.batch, head.step_id if head else 0, parent, rebuild=fork.reason), end, checks)
+
+
+def _ruling(decisions: Mapping[int, Decision], arrival: Arrival) -> tuple[str, ...] | None:
+    decision = decisions.get(arrival.window)
+    if decision is None or (arrival.step_end <= decision.spares_until and not arrival.late):
+        return None
+    return decision.faults
 
 
 def _tally(recipe: Recipe[Any], head: Marks, end: int) -> list[Arrival]:

@@ -87,6 +87,7 @@ decisions = sa.Table(
     sa.Column("model", sa.String, nullable=False, index=True),
     sa.Column("window", sa.BigInteger, nullable=False),
     sa.Column("action", sa.String, nullable=False),
+    sa.Column("spares_until", sa.BigInteger, nullable=False),
     sa.Column("by", sa.String, nullable=False),
     sa.Column("reason", sa.String, nullable=False),
     sa.Column("created_at", sa.BigInteger, nullable=False),

@@ -15,6 +15,7 @@ def retract(
     home: Home = None,
 ) -> None:
     """Withdraw a bad batch, and rebuild the models that learned from it."""
+    from dpa_core.training.forks import is_tainted
     from dpa_core.training.retracting import retract_batch
     from dpa_core.workspace import Workspace
     from dpa_tasks.cli.run import run_models
@@ -27,3 +28,9 @@ def retract(
         print(f"Load {later} again: rows of it may have been dropped as duplicates of that batch.")
     if rebuild:
         run_models(workspace, models, datetime.fromtimestamp(0, UTC), partial_history=partial_history)
+        for model in models:
+            champion = workspace.versions(model).champion()
+            if champion and is_tainted(workspace.recipe(model), champion.head):
+                print(
+                    f"{model}: that champion still owes to the batch. It is pinned, or no other data is left."
+                )

@@ -4,6 +4,7 @@ import logging
 
 from dpa_core.errors import DpaError
 from dpa_core.store.versions import Move, Version
+from dpa_core.training.forks import is_tainted
 from dpa_core.training.rewinding import rewind
 from dpa_core.workspace import Workspace
 from dpa_tasks.pipeline.locks import hold
@@ -64,6 +65,10 @@ def _rollback_target(tracking: Tracking, model: str, current: int | None, to: in
     workspace, name = tracking.workspace, registered_name(model)
     versions = workspace.versions(model)
     target = versions.get(to) if to else versions.promoted_before(current)
+    while target and is_tainted(workspace.recipe(model), target.head):
+        if to:
+            raise DpaError(f"Version {to} learned from a batch that is retracted. Name another with --to.")
+        target = versions.promoted_before(target.number)
     if target is None or not tracking.has_version(model, target.number):
         missing = f"version {to} is" if to else "earlier champion is"
         raise DpaError(f"No {missing} kept for {name}. Name one from the MLflow registry with --to.")
@@ -85,7 +90,10 @@ def _complete(tracking: Tracking, model: str, move: Move) -> None:
     if move.target and move.target != tracking.champion(model):
         tracking.client.set_registered_model_alias(registered_name(model), CHAMPION, str(move.target))
     target = versions.get(move.target) if move.target else None
-    if move.pinned and target and move.source and target.number <= move.source:
-        rewind(workspace, model, target, move.by)
-        versions.mark_rolled_back(after=target.number)
+    if move.pinned and target:
+        last_champion = versions.promoted_before(None)
+        if target.number <= (move.source or (last_champion.number if last_champion else 0)):
+            rewind(workspace, model, target, move.by)
+            versions.mark_rolled_back(after=target.number)
+        versions.rule(target.number, "promoted", f"{move.by} chose it")
     versions.finish_move(move)

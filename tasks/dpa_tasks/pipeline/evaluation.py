@@ -72,7 +72,7 @@ def _is_unpublished(workspace: Workspace, model: str, head: Head, key: str) -> b
     newest, champion = versions.newest(), versions.champion()
     if head.checkpoint is None or (newest and newest.head.step_id > head.step_id):
         return False
-    published = [version.key for version in (newest, champion) if version]
+    published = [version.key for version in (newest, champion) if version and version.gate != "rolled back"]
     return key not in published and workspace.ledger(model).is_live(head)
 
 

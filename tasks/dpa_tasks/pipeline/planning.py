@@ -1,6 +1,7 @@
 """The first step: judge each window that has new events, and freeze a plan."""
 
 import logging
+from dataclasses import replace
 from datetime import datetime
 from uuid import uuid4
 
@@ -42,7 +43,7 @@ def plan_run(workspace: Workspace, model: str, request: Request) -> int:
     ledger = workspace.ledger(model)
     head = ledger.head()
     recipe = workspace.recipe(model)
-    decisions = workspace.decisions(model).latest()
+    mark, decisions = workspace.decisions(model).mark(), workspace.decisions(model).latest()
     draft = draft_plan(recipe, ledger, head, request, decisions)
     faults: list[tuple[str, ...]] = []
     data_docs = None
@@ -55,7 +56,7 @@ def plan_run(workspace: Workspace, model: str, request: Request) -> int:
         with workspace.files.create(data_docs) as file:
             file.write(render_data_docs(model, draft.checks, findings).encode())
 
-    plan = draft.judged(faults, recipe.width)
+    plan = replace(draft.judged(faults, recipe.width), decisions=mark)
     verdicts = {verdict.window: verdict for step in plan.steps for verdict in step.verdicts}
     known = {*decisions, *(head.position.held if head else ())}
     held = tuple(

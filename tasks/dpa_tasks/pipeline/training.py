@@ -57,7 +57,8 @@ def _carry_out(workspace: Workspace, run: Run, plan: Plan) -> Outcome:
         and start.checkpoint
         and all(each.checkpoint != start.checkpoint for each in ledger.heads())
     )
-    if lost or start.revision != workspace.events.revision():
+    decided = plan.decisions != workspace.decisions(run.model).mark()
+    if lost or decided or start.revision != workspace.events.revision():
         raise HeadMoved
     champion = workspace.versions(run.model).champion()
     rival = None

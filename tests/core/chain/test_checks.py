@@ -23,7 +23,7 @@ def judge(tallies, known=(), first=0, width=WIDTH, settings=ValidationSettings()
     ]
     return [
         replace(check.verdict, faults=tuple(limit.fault for limit in check.limits if not limit.holds))
-        for check in draw_checks(arrivals, known, settings, counted, {})
+        for check in draw_checks(arrivals, known, settings, counted, lambda _: None)
     ]
 
 

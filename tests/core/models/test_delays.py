@@ -6,6 +6,9 @@ import pytest
 
 from dpa_core.clock import DAY, HOUR, MINUTE
 from dpa_core.models import delays
+from dpa_core.store.versions import Version
+from dpa_core.training.holds import decide
+from dpa_core.training.rewinding import rewind
 from tests.scenario import advance, held_windows, load, score
 
 SIZE = 40_000
@@ -106,3 +109,17 @@ def test_heavy_traffic_rehearses_less_and_stays_unbiased(workspace, monkeypatch)
     advance(workspace, "conversion", 10 * DAY)
 
     assert score(workspace, "conversion", product_id=["p", "q"]) == pytest.approx([0.3, 0.1], rel=0.2)
+
+
+def test_a_rollback_leaves_pconv_unbiased_while_windows_are_held_and_after(workspace):
+    clicks, converted = trials(spread(6 * DAY), exponential(DAY), [0.3, 0.1])
+    load(workspace, "clicks", clicks)
+    load(workspace, "conversions", converted.rename({"event_id": "click_id"}))
+    version = Version(1, 1, "", advance(workspace, "conversion", 4 * DAY))
+    advance(workspace, "conversion", 4 * DAY + 6 * HOUR)
+    rewind(workspace, "conversion", version, "ann")
+
+    for until in (5 * DAY, 5 * DAY + 6 * HOUR):
+        advance(workspace, "conversion", until)
+        assert score(workspace, "conversion", product_id=["p", "q"]) == pytest.approx([0.3, 0.1], rel=0.25)
+        decide(workspace, "conversion", "accept", None, "ann")

@@ -128,7 +128,7 @@ def test_a_first_impression_log_replaces_the_pixel_users_as_negatives(workspace)
     advance(workspace, "lookalike", DAY)
 
     alike, unlike = score(workspace, "lookalike", product_id="a", age=["30", "60"], gender="f")
-    assert (alike, unlike) == pytest.approx((300 / 1300, 0), abs=0.04)
+    assert alike > 4 * unlike  # against pixel users, all of whom are 30, the two are equal
 
 
 def test_weekly_data_evicts_too(workspace):

@@ -4,8 +4,10 @@ import pytest
 
 from dpa_core.clock import DAY
 from dpa_core.errors import DpaError
+from dpa_core.store.versions import Version
 from dpa_core.training.holds import decide, list_windows
 from dpa_core.training.retracting import retract_batch
+from dpa_core.training.rewinding import rewind
 from dpa_core.workspace import Workspace
 from dpa_tasks import pipeline
 from tests.scenario import T0, WINDOW, advance, at, configure, held_windows, load, score, steady
@@ -130,3 +132,48 @@ def test_an_accepted_window_trains_once_and_a_skipped_one_never(workspace):
         decide(workspace, "click", "skip", [accepted.start], "bob")
     with pytest.raises(DpaError, match="is not held"):
         decide(workspace, "click", "accept", [T0], "bob")
+
+
+def test_a_skip_between_validating_and_training_is_respected(workspace):
+    steady(workspace, [0, 1])
+    steady(workspace, [2], rate=0.3)
+    advance(workspace, "click", DAY)
+    (window,) = decide(workspace, "click", "accept", None, "ann")
+    run_id = pipeline.validate(workspace, "click", at(DAY))
+    decide(workspace, "click", "skip", [window], "bob")
+
+    pipeline.train(workspace, run_id)
+
+    assert workspace.ledger("click").head().events == 4000
+
+
+def test_a_rollback_keeps_out_thinly_spread_conversions_and_keeps_their_clicks(workspace):
+    load(
+        workspace,
+        "clicks",
+        timestamp=[0, DAY, 2 * DAY],
+        event_id=["a", "b", "c"],
+        converted_at=[1, None, None],
+    )
+    version = Version(1, 1, "", advance(workspace, "conversion", 3 * DAY))
+    load(workspace, "conversions", timestamp=3 * DAY, click_id=["a", "b", "c"])
+    advance(workspace, "conversion", 4 * DAY)
+
+    rewind(workspace, "conversion", version, "ann")
+    decide(workspace, "conversion", "skip", None, "ann")
+
+    for restate_from in (None, 0):
+        head = advance(workspace, "conversion", 4 * DAY, restate_from)
+        assert (head.events, head.positives) == (4, 1)
+
+
+def test_lookalike_days_that_are_accepted_together_each_get_their_negatives(workspace):
+    load(workspace, "pixel", timestamp=[day * DAY for day in range(4)] * 200, action="purchase")
+    version = Version(1, 1, "", advance(workspace, "lookalike", DAY))
+    clean = advance(workspace, "lookalike", 4 * DAY).events, score(workspace, "lookalike")
+    rewind(workspace, "lookalike", version, "ann")
+    advance(workspace, "lookalike", 4 * DAY)
+
+    decide(workspace, "lookalike", "accept", None, "ann")
+
+    assert (advance(workspace, "lookalike", 4 * DAY).events, score(workspace, "lookalike")) == clean

@@ -129,3 +129,20 @@ def test_a_new_registry_gets_the_champion_without_new_events(dpa, tracked):
     run(dpa, 2)
 
     assert status(dpa, "champion", "pinned", "events") == (1, False, 4000)
+
+
+def test_a_repair_need_not_match_what_the_retracted_batch_taught(dpa, tracked):
+    telling = {"page_section": ["dull"] * 19 + ["bright"]}
+    steady(tracked, [0], page_section="dull")
+    bad = steady(tracked, [1, 2], page_section=telling["page_section"] * 200).batch
+    run(dpa, 1)
+    run(dpa, 3)
+    dpa("retract", bad, "--no-rebuild")
+    steady(tracked, [3], page_section=telling["page_section"] * 100)
+
+    assert run(dpa, 4).returncode == 0
+    assert status(dpa, "champion", "events") == (3, 4000)
+
+    assert "retracted" in dpa("rollback", "click", "--to", 2).stderr
+    Tracking.connect(tracked).client.delete_registered_model_alias("dpa-click", "champion")
+    assert "Windows held: 1" in dpa("rollback", "click", "--to", 1).stdout
