@@ -3,62 +3,97 @@
 The pipeline is imported when a task runs, never when a DAG is parsed.
 """
 
+import logging
+from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import get_current_context
+from airflow.sdk import conf, get_current_context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from dpa_core.errors import DpaError
-from dpa_dags.step_operator import DataDocsLink, MlflowRunLink
+from dpa_dags.parameters import record_decisions
+from dpa_dags.step_operator import DataDocsLink, MlflowRunLink, is_backfill
 
 if TYPE_CHECKING:
     from dpa_core.workspace import Workspace
-    from dpa_tasks.pipeline import Report
+
+logger = logging.getLogger(__name__)
 
 
 def load_inbox() -> None:
     """Loads the files in the workspace's `inbox/`. A refused file fails this task, and training goes on."""
     from dpa_tasks import inbox
 
-    if refused := inbox.load_inbox(_workspace()).refused:
+    workspace = _workspace()
+    _give_way(workspace, "inbox")  # `load_inbox` would wait for it in this worker
+    if refused := inbox.load_inbox(workspace).refused:
         raise DpaError("\n".join(refused))
 
 
 def validate(model: str) -> int:
-    """Checks every untrained window up to the end of this run's interval, and freezes the plan."""
+    """Checks every untrained window up to the end of this run's interval, and freezes the plan.
+
+    It plans a rebuild if the interval's data has changed. In a backfill, it skips if there is nothing to do.
+    """
     from dpa_tasks import pipeline
 
-    context = get_current_context()
-    end = context.get("data_interval_end") or datetime.now(UTC)  # a manual run may have no interval
-    until = datetime.fromtimestamp(end.timestamp(), UTC)  # Airflow's pendulum times fail at some arithmetic
-    return pipeline.validate(_workspace(), model, until, airflow_run=context["run_id"])
+    context, workspace = get_current_context(), _workspace()
+    if is_backfill(context):
+        _give_way(workspace, f"train-{model}")  # a plan made during training would have to be made again
+    record_decisions(workspace, model, context)
+    # A manual run may have no interval.
+    start, end = context.get("data_interval_start"), context.get("data_interval_end")
+    ledger_run = pipeline.validate(
+        workspace,
+        model,
+        _plain(end) if end else datetime.now(UTC),
+        airflow_run=context["run_id"],
+        review_from=_plain(start) if start else None,
+        partial_history=context["params"]["partial_history"],
+    )
+    # Other runs go on, to publish what a failed run left, or what a change of settings calls for.
+    if is_backfill(context) and not ((plan := workspace.runs.get(ledger_run).plan) and plan.steps):
+        raise AirflowSkipException("Nothing to do")
+    return ledger_run
 
 
 def train(ledger_run: int) -> int:
     """Learns the planned windows in order, each event exactly once."""
     from dpa_tasks import pipeline
 
-    return pipeline.train(_workspace(), ledger_run)
+    workspace = _workspace()
+    run = workspace.runs.get(pipeline.train(workspace, ledger_run, wait=False))
+    head = run.outcome.head if run.outcome else None
+    if is_backfill(get_current_context()) and not (
+        head and workspace.ledger(run.model).made_by(head) == run.id
+    ):
+        raise AirflowSkipException("Nothing to do: another run has trained these windows")
+    return run.id
 
 
-def evaluate_and_log(ledger_run: int) -> int:
+def evaluate_and_log(ledger_run: int) -> dict[str, Any]:
     """Logs metrics, plots and the snapshot to MLflow, and registers a model version."""
-    _report(ledger_run)
-    return ledger_run
+    from dpa_tasks import pipeline
+
+    report = asdict(pipeline.evaluate(_workspace(), ledger_run, wait=False))
+    _show_links(report)
+    return report
 
 
-def check_held_windows(ledger_run: int) -> None:
+def check_held_windows(report: dict[str, Any]) -> None:
     """Fails when validation held a window. Its events are left out, and the other windows still train."""
-    if held := _report(ledger_run).held:
-        raise DpaError("\n".join(held))
+    _show_links(report)
+    if report["held"]:
+        raise DpaError("\n".join(report["held"]))
 
 
 def promote(model: str) -> None:
     """Moves the `champion` alias if the newest version passes the gate. Skipped when there is none newer."""
     from dpa_tasks import pipeline
 
-    promotion = pipeline.promote(_workspace(), model)
+    promotion = pipeline.promote(_workspace(), model, wait=False)
     if not promotion.moved:
         raise AirflowSkipException(promotion.message)  # a task that succeeds always updates its assets
     context = get_current_context()
@@ -66,15 +101,45 @@ def promote(model: str) -> None:
     context["outlet_events"][champion].extra = {"version": promotion.version}
 
 
-def _report(ledger_run: int) -> "Report":
-    """Evaluates the run, or reads back what its evaluation found, and gives this task its links."""
-    from dpa_tasks import pipeline
+def check_champions() -> None:
+    """Fails while a champion is stale, and says why."""
+    from dpa_tasks.doctor import stale_champions
 
-    report = pipeline.evaluate(_workspace(), ledger_run)
-    task_instance = get_current_context()["ti"]
-    task_instance.xcom_push(MlflowRunLink.xcom_key, report.mlflow_url)
-    task_instance.xcom_push(DataDocsLink.xcom_key, report.data_docs_url)
-    return report
+    if stale := stale_champions(_workspace()):
+        raise DpaError("\n".join(stale))
+
+
+def maintain() -> None:
+    """Does what `dpa maintain` does: compaction, and retention in the workspace and in MLflow."""
+    from dpa_tasks import maintenance
+
+    logger.info("%s", maintenance.maintain(_workspace()))
+
+
+def clean_airflow() -> None:
+    """Removes the old task logs of dpa's DAGs and, in the Airflow that `dpa up` runs, old rows."""
+    from dpa_tasks.services import airflow_retention
+
+    logs = Path(conf.get_mandatory_value("logging", "base_log_folder"))
+    logger.info(airflow_retention.clean_airflow(logs, _workspace().settings.retention.airflow_days))
+
+
+def _give_way(workspace: "Workspace", lock: str) -> None:
+    """Raises `Busy`, which defers the task, while another process has the lock."""
+    from dpa_tasks.pipeline.locks import hold
+
+    with hold(workspace, lock, wait=False):
+        pass
+
+
+def _plain(moment: datetime) -> datetime:
+    """Airflow's pendulum times fail at some arithmetic."""
+    return datetime.fromtimestamp(moment.timestamp(), UTC)
+
+
+def _show_links(report: dict[str, Any]) -> None:
+    for key in (MlflowRunLink.xcom_key, DataDocsLink.xcom_key):
+        get_current_context()["ti"].xcom_push(key, report[key])
 
 
 def _workspace() -> "Workspace":

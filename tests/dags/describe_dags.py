@@ -19,6 +19,7 @@ def describe_task(task):
         "doc": task.doc_md,
         "retries": task.retries,
         "has_timeout": task.execution_timeout is not None,
+        "notifies": task.has_on_failure_callback,
         "depends_on_past": task.depends_on_past,
         "upstream": sorted(task.upstream_task_ids),
         "assets": [asset.name for asset in task.outlets],

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from dpa_tasks.services.airflow_retention import DAG_IDS
+
 INTERVALS_BEFORE_13_20 = {
     "click": ["07-03 13:00", "07-03 13:15"],
     "conversion": ["07-03 06:00", "07-03 12:00"],
@@ -19,7 +21,12 @@ def folder(tmp_path_factory):
     home = tmp_path_factory.mktemp("airflow")
     subprocess.run(
         [sys.executable, Path(__file__).with_name("describe_dags.py"), home / "found.json"],
-        env={**os.environ, "AIRFLOW_HOME": str(home), "DPA_HOME": str(home / "absent")},
+        env={
+            **os.environ,
+            "AIRFLOW_HOME": str(home),
+            "DPA_HOME": str(home / "absent"),
+            "DPA_NOTIFIER": "pprint:pp",
+        },
         check=True,
     )
     return json.loads((home / "found.json").read_text())
@@ -27,7 +34,7 @@ def folder(tmp_path_factory):
 
 def test_the_folder_loads_without_a_workspace(folder):
     assert folder["errors"] == {}
-    assert set(folder["dags"]) == {"dpa_click", "dpa_conversion", "dpa_lookalike"}
+    assert set(folder["dags"]) == set(DAG_IDS)
 
 
 def test_parsing_imports_nothing_heavy(folder):
@@ -42,6 +49,7 @@ def test_every_dag_follows_the_policy(folder):
         for task_id, task in dag["tasks"].items():
             assert task["owner"] == "dpa" and task["doc"], (name, task_id)
             assert task["retries"] > 0 and task["has_timeout"], (name, task_id)
+            assert task["notifies"], (name, task_id)
             assert not task["depends_on_past"], (name, task_id)
 
 

@@ -1,166 +1,17 @@
-"""The installed `dpa` command with its real servers, and a real browser."""
+"""A real browser."""
 
-import json
-import os
-import re
 import shutil
-import signal
-import socket
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
-from functools import cached_property
-from pathlib import Path
 from urllib.parse import urlsplit
 
-import httpx
-import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_SECONDS = 600
+pytest.register_assert_rewrite("tests.end_to_end.stack")
+
 QUIET_CHROMIUM = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
 ]
-
-
-class Dpa:
-    """`dpa up` or `dpa demo` on free ports, with the virtual environment off the PATH."""
-
-    def __init__(self, command, home, *options):
-        self.home = home
-        with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-            self.ports = [one.getsockname()[1], other.getsockname()[1]]
-        self.airflow_url, self.mlflow_url = (f"http://127.0.0.1:{port}" for port in self.ports)
-        self._output = home.with_name(f"{command}-{self.ports[0]}.txt")
-        with self._output.open("w") as output:
-            self.process = subprocess.Popen(
-                self._command(
-                    command, f"--airflow-port={self.ports[0]}", f"--mlflow-port={self.ports[1]}", *options
-                ),
-                env=self._environment(),
-                stdout=output,
-                stderr=subprocess.STDOUT,
-            )
-
-    def _command(self, *arguments):
-        return [Path(sys.executable).with_name("dpa"), *arguments, "--home", self.home]
-
-    def _environment(self):
-        inherited = {name: value for name, value in os.environ.items() if not re.match("DPA_|MLFLOW_", name)}
-        return inherited | {"PATH": os.defpath}
-
-    def run(self, *arguments):
-        return subprocess.run(
-            self._command(*arguments), env=self._environment(), capture_output=True, text=True
-        )
-
-    def status(self):
-        return json.loads(self.run("status", "--json").stdout)["models"]
-
-    @property
-    def output(self):
-        return self._output.read_text()
-
-    @property
-    def password(self):
-        return re.search(r"password: (\S+)", self.output)[1]
-
-    def descendants(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
-
-    def wait_for(self, condition):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (found := condition()):
-            assert self.process.poll() is None and time.monotonic() < deadline, self.output
-            time.sleep(0.5)
-        return found
-
-    def assert_ends(self, exit_code, descendants):
-        assert self.process.wait(PATIENCE_SECONDS) == exit_code, self.output
-        assert "Traceback" not in self.output
-        assert not [
-            each for each in descendants if each.is_running() and each.status() != psutil.STATUS_ZOMBIE
-        ]
-
-    @cached_property
-    def _token(self):
-        login = {"username": "admin", "password": self.password}
-        return httpx.post(f"{self.airflow_url}/auth/token", json=login, timeout=60).json()["access_token"]
-
-    def airflow(self, path, body=None):
-        """A GET of Airflow's REST API, or a POST of the body."""
-        response = httpx.request(
-            "GET" if body is None else "POST",
-            f"{self.airflow_url}/api/v2/{path}",
-            json=body,
-            headers={"Authorization": f"Bearer {self._token}"},
-            timeout=60,
-        )
-        assert response.is_success, response.text
-        return response.json()
-
-    def finished_run(self, model, run_type="scheduled"):
-        """The DAG's first run of that type, once it has ended."""
-
-        def find():
-            runs = self.airflow(f"dags/~/dagRuns?run_type={run_type}&order_by=id")["dag_runs"]
-            first = next((run for run in runs if run["dag_id"] == f"dpa_{model}"), None)
-            return first if first and first["state"] in ("success", "failed") else None
-
-        return Run(self, self.wait_for(find))
-
-    def champion(self, model):
-        """The version that MLflow's server names."""
-        url = f"{self.mlflow_url}/api/2.0/mlflow/registered-models/alias?name=dpa-{model}&alias=champion"
-        return httpx.get(url, timeout=60).json()["model_version"]
-
-
-class Run:
-    def __init__(self, dpa, run):
-        self._dpa = dpa
-        self.id, self.state = run["dag_run_id"], run["state"]
-        self._tasks_path = f"dags/{run['dag_id']}/dagRuns/{self.id}/taskInstances"
-        self.url = f"{dpa.airflow_url}/dags/{run['dag_id']}/runs/{self.id}"
-        self.tasks = {task["task_id"]: task for task in dpa.airflow(self._tasks_path)["task_instances"]}
-        self.states = {name: task["state"] for name, task in self.tasks.items()}
-
-    def log(self, task):
-        return "\n".join(
-            line["event"] for line in self._dpa.airflow(f"{self._tasks_path}/{task}/logs/1")["content"]
-        )
-
-
-@pytest.fixture(scope="session")
-def launch():
-    @contextmanager
-    def launched(command, home, *options):
-        dpa = Dpa(command, home, *options)
-        try:
-            yield dpa
-        finally:
-            dpa.process.terminate()
-            dpa.process.wait()
-
-    return launched
-
-
-@pytest.fixture(scope="session")
-def serve(launch):
-    """A stack that is ready. On the way out, the signal must end it cleanly and leave no process."""
-
-    @contextmanager
-    def served(command, home, stop_signal=signal.SIGTERM):
-        with launch(command, home) as dpa:
-            dpa.wait_for(lambda: "Ready" in dpa.output)
-            yield dpa
-            descendants = dpa.descendants()
-            dpa.process.send_signal(stop_signal)
-            dpa.assert_ends(0, descendants)
-
-    return served
 
 
 @pytest.fixture

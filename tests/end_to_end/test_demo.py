@@ -9,12 +9,14 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from tests.end_to_end.stack import launched, served
+
 MODELS = ("click", "conversion", "lookalike")
 
 
 @pytest.fixture(scope="module")
-def demo(serve, tmp_path_factory):
-    with serve("demo", tmp_path_factory.mktemp("demo") / "a workspace") as dpa:
+def demo(tmp_path_factory):
+    with served("demo", tmp_path_factory.mktemp("demo") / "a workspace") as dpa:
         for model in MODELS:
             dpa.finished_run(model)
         yield dpa
@@ -57,7 +59,8 @@ def test_a_backfill_over_trained_windows_succeeds_and_leaves_the_champion(demo):
         "backfills", {"dag_id": "dpa_conversion", "from_date": f"{day}T00:00Z", "to_date": f"{day}T06:00Z"}
     )
     run = demo.finished_run("conversion", "backfill")
-    assert (run.state, run.states["train"], run.states["promote"]) == ("success", "success", "skipped")
+    assert (run.state, run.states["train"], run.states["promote"]) == ("success", "skipped", "skipped")
+    assert "nothing to do" in run.log("validate")
     assert run.id not in {event["source_run_id"] for event in demo.airflow("assets/events")["asset_events"]}
 
 
@@ -77,8 +80,8 @@ def test_airflow_needs_the_password(demo):
     assert httpx.post(f"{demo.airflow_url}/auth/token", json=guess, timeout=60).status_code == 401
 
 
-def test_a_second_stack_on_the_workspace_is_refused(demo, launch):
-    with launch("up", demo.home) as second:
+def test_a_second_stack_on_the_workspace_is_refused(demo):
+    with launched("up", demo.home) as second:
         second.assert_ends(1, [])
     assert "already up" in second.output
 

@@ -14,12 +14,13 @@ from playwright.sync_api import expect
 from dpa_core.clock import DAY, MINUTE, to_micros
 from dpa_core.simulation.traffic import Market
 from dpa_core.workspace import Workspace
+from tests.end_to_end.stack import launched, served
 
 OPENING = to_micros(datetime(2026, 1, 1))
 
 
 @pytest.fixture(scope="module")
-def troubled(serve, tmp_path_factory):
+def troubled(tmp_path_factory):
     """A day's log in the inbox, in which a bot clicks every ad from 20:00 to 20:15, beside a broken file."""
     home = Workspace.create(tmp_path_factory.mktemp("troubled") / "workspace").home
     market = Market(opens_at=OPENING)
@@ -30,7 +31,7 @@ def troubled(serve, tmp_path_factory):
     day.clicks.write_parquet(home / "inbox/clicks/day.parquet", mkdir=True)
     bot.write_parquet(home / "inbox/clicks/bot.parquet")
     (home / "inbox/clicks/broken.parquet").write_bytes(b"cut off")
-    with serve("up", home, signal.SIGINT) as dpa:
+    with served("up", home, signal.SIGINT) as dpa:
         yield dpa
 
 
@@ -83,16 +84,16 @@ def test_a_triggered_run_trains_and_promotes_the_traffic_that_came_next(troubled
     assert int(troubled.champion("click")["version"]) == after["champion"] > before["champion"]
 
 
-def test_a_busy_port_is_named_before_the_demo_does_any_work(launch, workspace):
+def test_a_busy_port_is_named_before_the_demo_does_any_work(workspace):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-        with launch("demo", workspace.home, f"--airflow-port={port}") as dpa:
+        with launched("demo", workspace.home, f"--airflow-port={port}") as dpa:
             dpa.assert_ends(1, [])
     assert f"port {port} " in dpa.output and "--airflow-port" in dpa.output
     assert workspace.events.newest_batch() == 0
 
 
-def test_a_dead_server_is_named_and_the_others_stop(launch, workspace):
+def test_a_dead_server_is_named_and_the_others_stop(workspace):
     def scheduler():
         for process in dpa.descendants():
             with suppress(psutil.NoSuchProcess):
@@ -100,7 +101,7 @@ def test_a_dead_server_is_named_and_the_others_stop(launch, workspace):
                     return process
         return None
 
-    with launch("up", workspace.home) as dpa:
+    with launched("up", workspace.home) as dpa:
         victim = dpa.wait_for(scheduler)
         descendants = dpa.descendants()
         victim.kill()

@@ -17,6 +17,8 @@ from dpa_tasks.services.addresses import Address
 from dpa_tasks.services.supervisor import Service, python_module
 
 USER = "admin"
+EMBEDDED_VARIABLE = "DPA_EMBEDDED_AIRFLOW"
+"""Tells a task that the whole of this Airflow is dpa's."""
 
 _TUNING = {
     "api.enable_swagger_ui": "false",  # that page loads its scripts from another host
@@ -24,7 +26,8 @@ _TUNING = {
     "core.dags_are_paused_at_creation": "false",
     "core.hostname_callable": "socket.gethostname",  # the default asks a name server
     "core.load_examples": "false",
-    "core.parallelism": "4",
+    # A free slot goes to the oldest date, so a backfill's 10 runs, of up to 2 tasks, must not fill all.
+    "core.parallelism": "24",
     "dag_processor.min_file_process_interval": "300",  # the DAGs change only with an upgrade
     "logging.colored_console_log": "false",
     "scheduler.scheduler_idle_sleep_time": "0.3",
@@ -61,7 +64,7 @@ class EmbeddedAirflow:
         # Variables meant for another Airflow must not lead this one into its database.
         ours = ("AIRFLOW_CONFIG", *(f"AIRFLOW__{key.replace('.', '__').upper()}" for key in wiring))
         self._environment = {name: value for name, value in environment.items() if not name.startswith(ours)}
-        self._environment["AIRFLOW_HOME"] = str(folder)
+        self._environment |= {"AIRFLOW_HOME": str(folder), EMBEDDED_VARIABLE: "1"}
 
     def migration(self) -> Service:
         return Service("airflow-migration", python_module("airflow", "db", "migrate"), self._environment)

@@ -1,10 +1,13 @@
 """Starts servers, watches them, and stops them all together."""
 
+import os
+import shutil
 import subprocess
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -14,6 +17,7 @@ from dpa_tasks.services import tether
 
 _POLL_SECONDS = 0.2
 _TAIL_LINES = 15
+_LOG_BYTES = 20 * 2**20
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,8 @@ class Supervisor:
     def start(self, service: Service) -> None:
         log = self._log(service)
         if log.exists():
-            log.replace(log.with_suffix(".previous.log"))
-        with log.open("wb") as output:
+            log.replace(_previous(log))
+        with log.open("ab") as output:
             process = subprocess.Popen(
                 python_module(tether.__name__, *service.command),
                 stdin=subprocess.PIPE,
@@ -87,6 +91,7 @@ class Supervisor:
         while time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
             for service, process in self._running:
+                _rotate(self._log(service))
                 if process.poll() is not None:
                     tether.end_session(process.pid)  # in case it was the tether that was killed
                     raise self._failure(service, f"stopped with exit code {process.returncode}")
@@ -99,6 +104,20 @@ class Supervisor:
         with log.open(errors="replace") as lines:
             tail = "".join(f"  {line}" for line in deque(lines, _TAIL_LINES)).rstrip()
         return DpaError(f"{service.name} {what}, so everything was stopped. The end of {log}:\n{tail}")
+
+
+def _previous(log: Path) -> Path:
+    return log.with_suffix(".previous.log")
+
+
+def _rotate(log: Path) -> None:
+    """The server keeps its log open, so a full one is copied and then emptied in place."""
+    with suppress(OSError):  # a full disk, or a log that someone deleted, must not stop the servers
+        if log.stat().st_size > _LOG_BYTES:
+            try:
+                shutil.copyfile(log, _previous(log))
+            finally:
+                os.truncate(log, 0)
 
 
 def _release(process: subprocess.Popen[bytes]) -> None:

@@ -101,3 +101,20 @@ with Supervisor(pathlib.Path.cwd()) as supervisor:
     while any(map(is_alive, family)) and time.monotonic() < deadline:
         time.sleep(0.1)
     assert not any(map(is_alive, family))
+
+
+def test_a_full_log_is_set_aside_while_its_server_runs(tmp_path):
+    chatty = """
+import os, time
+os.write(1, b"x" * 21 * 2**20)
+while os.fstat(1).st_size:
+    time.sleep(0.05)
+os.write(1, b"after")
+open("done", "w")
+time.sleep(120)
+"""
+    with Supervisor(tmp_path, 60) as supervisor:
+        supervisor.start(script("chatty", chatty, is_ready=(tmp_path / "done").exists))
+        supervisor.wait_until_ready()
+    assert (tmp_path / "logs/chatty.log").read_text() == "after"
+    assert (tmp_path / "logs/chatty.previous.log").stat().st_size > 20 * 2**20
