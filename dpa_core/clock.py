@@ -1,5 +1,6 @@
 """Time inside dpa: whole microseconds since 1970, in UTC."""
 
+from calendar import timegm
 from datetime import UTC, datetime, timedelta
 
 SECOND = 1_000_000
@@ -12,7 +13,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 def to_micros(moment: datetime) -> int:
     """A time with no offset is UTC."""
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    return timegm(moment.utctimetuple()) * SECOND + moment.microsecond
 
 
 def to_datetime(micros: int) -> datetime:

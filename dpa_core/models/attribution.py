@@ -52,7 +52,8 @@ def borrow_context(
 
 def _lenders(store: EventStore, selection: Selection, conversions: pl.DataFrame) -> pl.Series:
     """Each one's lender's `_key`, or null where the product has had no click in 30 days."""
-    by_user, by_product = [], []
+    by_user: list[pl.DataFrame] = []
+    by_product: list[pl.DataFrame] = []
     for clicks in scan_clicks(store, _USER, selection):
         for parts, by in ((by_user, _USER), (by_product, PRODUCT)):
             known = clicks.drop_nulls(by)

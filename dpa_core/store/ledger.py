@@ -184,7 +184,7 @@ class Ledger:
 
     def _branch(
         self, connection: sa.Connection, expected: int, parent: int, generation: int
-    ) -> sa.Row[Any] | None:
+    ) -> sa.Row[Any, Any, Any] | None:
         """Returns the newest step, which must be `expected`, having abandoned those after `parent`."""
         query = sa.select(steps.c.id, steps.c.generation, steps.c.empty).where(self._own)
         newest = connection.execute(query.order_by(steps.c.id.desc()).limit(1)).first()

@@ -14,7 +14,8 @@ from dpa_core.chain.checks import Check, Limit
 
 _Pair = tuple[str, str]
 
-logging.getLogger("great_expectations").setLevel(logging.WARNING)
+# This one sets its own level, and would announce a temporary folder at every validation.
+logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
 
 
 @dataclass(frozen=True)
