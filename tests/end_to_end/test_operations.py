@@ -82,7 +82,6 @@ def test_backfills_of_history_late_data_and_a_retraction_each_equal_one_clean_ru
     seen = []
     for phase in Phase:
         result = drill.run(phase)
-        print(phase, result)
         assert result.states == ["success"] * WINDOWS, phase
         assert result.scores == result.clean_scores, phase
         assert result.scores not in seen, phase
@@ -132,15 +131,19 @@ def test_parameters_accept_one_window_and_skip_the_rest_on_record(trained):
     assert {window.state for window in windows.values()} == {"skipped"}
 
 
-def test_a_diverged_model_leaves_the_champion_and_says_why(trained):
-    dpa, since, start = trained.dpa, datetime.now(UTC), trained.end + DAY + 3 * WINDOW
-    champion = dpa.champion("click")["version"]
-    (dpa.home / "dpa.toml").write_text("[models.click.offset]\nstep_size = 1e30\n")
-    rate = trained.workspace.ledger("click").head()
-    load(trained, start, start + 4 * WINDOW, pl.int_range(pl.len()) % (rate.events // rate.positives) == 0)
-    for text in failure(dpa, "click", "promote", since):
-        assert "was refused: " in text and f"Version {champion} stays champion" in text
-    assert dpa.champion("click")["version"] == champion
+def test_a_diverged_or_merely_bad_model_leaves_the_champion_and_says_why(trained):
+    dpa, start = trained.dpa, trained.end + DAY + 3 * WINDOW
+    champion, head = dpa.champion("click")["version"], trained.workspace.ledger("click").head()
+    clicked = pl.int_range(pl.len()) % (head.events // head.positives) == 0
+    for step_size, task, why in [(1e30, "train", "diverged"), (30.0, "promote", "was refused")]:
+        since = datetime.now(UTC)
+        settings = f"[models.click.offset]\nstep_size = {step_size}\nscalar_step_size = 30.0\n"
+        (dpa.home / "dpa.toml").write_text(settings)
+        load(trained, start, start + 4 * WINDOW, clicked)
+        start += 4 * WINDOW
+        for text in failure(dpa, "click", task, since):
+            assert why in text
+        assert dpa.champion("click")["version"] == champion
 
 
 def test_a_stale_champion_reaches_the_notifier(trained):
