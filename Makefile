@@ -16,7 +16,7 @@ demo: $(INSTALLED) ## Run Airflow and MLflow on simulated traffic (options go in
 	DPA_HOME="$${DPA_HOME:-workspace}" exec $(BIN)/dpa demo $(ARGS)
 
 test: $(INSTALLED) ## Run the tests (pytest's options go in ARGS)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -48,9 +48,9 @@ def validate(model: str) -> int:
     ledger_run = pipeline.validate(
         workspace,
         model,
-        _plain(end) if end else datetime.now(UTC),
+        end if end else datetime.now(UTC),
         airflow_run=context["run_id"],
-        review_from=_plain(start) if start else None,
+        review_from=start if start else None,
         partial_history=context["params"]["partial_history"],
     )
     # Other runs go on, to publish what a failed run left, or what a change of settings calls for.
@@ -130,11 +130,6 @@ def _give_way(workspace: "Workspace", lock: str) -> None:
 
     with hold(workspace, lock, wait=False):
         pass
-
-
-def _plain(moment: datetime) -> datetime:
-    """Airflow's pendulum times fail at some arithmetic."""
-    return datetime.fromtimestamp(moment.timestamp(), UTC)
 
 
 def _show_links(report: dict[str, Any]) -> None:

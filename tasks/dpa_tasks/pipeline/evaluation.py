@@ -64,7 +64,9 @@ def evaluate(workspace: Workspace, run_id: int, wait: bool = True) -> Report:
         ledger.mark_logged(run.id, head)
         url = tracking.run_url(model, mlflow_run)
         version = newest.number if newest and newest.run_id == run.id else None
-        return Report(url, f"{url}/artifacts/{DATA_DOCS}" if data_docs else None, version, held)
+        return Report(
+            url, tracking.run_url(model, mlflow_run, DATA_DOCS) if data_docs else None, version, held
+        )
 
 
 def _is_unpublished(workspace: Workspace, model: str, head: Head, key: str) -> bool:
@@ -117,7 +119,7 @@ def _log_data_docs(tracking: Tracking, mlflow_run: str, sources: list[Run]) -> b
         name = DATA_DOCS.replace(".html", f"_{source}.html") if rank else DATA_DOCS
         tracking.client.log_text(mlflow_run, tracking.workspace.files.path(page).read_text("utf-8"), name)
     if pages:
-        link = f"{tracking.run_url(sources[0].model, mlflow_run)}/artifacts/{DATA_DOCS}"
+        link = tracking.run_url(sources[0].model, mlflow_run, DATA_DOCS)
         held = [f"- {message}" for run in sources for message in run.validation.held[:10]]
         tracking.client.set_tag(
             mlflow_run, "mlflow.note.content", "\n".join([f"[Data Docs]({link})\n", *held[:10]])

@@ -124,8 +124,11 @@ class Tracking:
             with suppress(MlflowException):
                 self.client.set_terminated(run, "KILLED")
 
-    def run_url(self, model: str, run: str) -> str:
+    def run_url(self, model: str, run: str, artifact: str | None = None) -> str:
         base = self.workspace.settings.mlflow_url or (
             self.uri if self.uri.startswith("http") else _DEFAULT_URL
         )
-        return f"{base.rstrip('/')}/#/experiments/{self.experiment(model)}/runs/{run}"
+        page = f"experiments/{self.experiment(model)}/runs/{run}" + (
+            f"/artifacts/{artifact}" if artifact else ""
+        )
+        return f"{base.rstrip('/')}/#/{page}?workflowType=machine_learning"  # or it opens with GenAI's menus

@@ -1,4 +1,5 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -197,8 +198,8 @@ def test_data_docs_name_the_held_window_load_nothing_and_keep_names_as_text(trac
         f"The window from 2026-01-05T00:30:00Z is held: 2,000 impressions without {column}, "
         "where at most 1,800 were expected (was it renamed?)",
     )
-    run_id = report.mlflow_url.rsplit("/", 1)[1]
-    page = (artifacts(workspace, run_id) / report.data_docs_url.split("/artifacts/")[1]).read_text()
+    run_id, path = re.search(r"/runs/(\w+)/artifacts/(.*)\?", report.data_docs_url).groups()
+    page = (artifacts(workspace, run_id) / path).read_text()
     assert "2026-01-05T00:30:00Z" in page
     assert "&lt;img src=x&gt;" in page
     assert not [text for text in (column, "http://", "https://", "<script") if text in page]
