@@ -30,11 +30,18 @@ def first_taint(recipe: Recipe[Any], head: Head, retractions: Iterable[Retractio
             for retraction in retractions
             if retraction.revision > head.revision
             and retraction.batch <= marks.batch
-            and retraction.first_time - MAX_SKEW - recipe.wait < marks.end
+            and retraction.first_time - _lead(recipe, retraction) < marks.end
             and not retraction.kinds.isdisjoint(recipe.inputs)
         ),
         None,
     )
+
+
+def _lead(recipe: Recipe[Any], retraction: Retraction) -> int:
+    """How long before their own time the batch's events can reach a step."""
+    if "impressions" not in retraction.kinds:
+        return recipe.wait
+    return 0 if "impressions" in recipe.kinds else MAX_SKEW  # a click may be stamped before its impression
 
 
 def is_tainted(recipe: Recipe[Any], head: Head) -> bool:

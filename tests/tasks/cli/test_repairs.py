@@ -132,13 +132,13 @@ def test_a_new_registry_gets_the_champion_without_new_events(dpa, tracked):
 
 
 def test_a_repair_need_not_match_what_the_retracted_batch_taught(dpa, tracked):
-    telling = {"page_section": ["dull"] * 19 + ["bright"]}
+    telling = ["dull"] * 19 + ["bright"]  # every twentieth impression is clicked
     steady(tracked, [0], page_section="dull")
-    bad = steady(tracked, [1, 2], page_section=telling["page_section"] * 200).batch
+    bad = steady(tracked, [1, 2], page_section=telling * 200).batch
     run(dpa, 1)
     run(dpa, 3)
     dpa("retract", bad, "--no-rebuild")
-    steady(tracked, [3], page_section=telling["page_section"] * 100)
+    steady(tracked, [3], page_section=telling * 100)
 
     assert run(dpa, 4).returncode == 0
     assert status(dpa, "champion", "events") == (3, 4000)
