@@ -17,6 +17,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from dpa_core.errors import DpaError
 from dpa_core.models.checkpoint import Checkpoint
 from dpa_core.training.holds import decide
 from dpa_core.training.retracting import retract_batch
@@ -122,8 +123,12 @@ class History(RuleBasedStateMachine):
     )
     @rule()
     def roll_back(self):
-        alias.roll_back(self.workspace, "click", None, "ann")
-        self.champion, self.may_move_back = None, True
+        try:
+            alias.roll_back(self.workspace, "click", None, "ann")
+        except DpaError as refusal:  # every earlier champion learned a batch that is now retracted
+            assert "No earlier champion" in str(refusal) and self.workspace.events.retractions()
+        else:
+            self.champion, self.may_move_back = None, True
 
     @rule(action=st.sampled_from(["accept", "skip"]))
     def decide_and_release(self, action):
