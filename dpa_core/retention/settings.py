@@ -18,7 +18,7 @@ class RetentionSettings(Section):
     """Keep each day's last checkpoint for this many days of data. Older rebuilds start from scratch."""
     run_days: int = Field(14, ge=1, le=_LONGEST)
     """Keep MLflow runs and Data Docs pages for this many days of data."""
-    series_months: int = Field(12, ge=1)
+    series_months: int = Field(2, ge=1)
     """Keep this many of each model's monthly "all windows" runs in MLflow."""
     rejects_days: int = Field(30, ge=1, le=_LONGEST)
     """Keep files of rejected rows for this many days."""
