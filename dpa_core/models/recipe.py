@@ -67,6 +67,11 @@ class ModelSettings(Section):
                 raise ValueError(f"{name} is listed twice")
         return names
 
+    @property
+    def wanted_features(self) -> list[str]:
+        """Whether or not the data can supply them."""
+        return FeatureSet(self.user_features, self.product_features, self.similarity_features).names
+
 
 S = TypeVar("S", bound=ModelSettings)
 
@@ -148,13 +153,11 @@ class Recipe(ABC, Generic[S]):
 
     @property
     def feature_names(self) -> list[str]:
-        return list(dict.fromkeys([*self.features.user, *self.features.product, *self.features.similarity]))
+        return self.features.names
 
     @property
     def unsupplied(self) -> list[str]:
-        settings = self.settings
-        wanted = [*settings.user_features, *settings.product_features, *settings.similarity_features]
-        return [name for name in dict.fromkeys(wanted) if name not in self.feature_names]
+        return [name for name in self.settings.wanted_features if name not in self.feature_names]
 
     @property
     def logged_columns(self) -> list[str]:
@@ -168,8 +171,7 @@ class Recipe(ABC, Generic[S]):
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """Every kind of event that its state depends on."""
-        settings = self.settings
-        names = [*settings.user_features, *settings.product_features, *settings.similarity_features]
+        names = self.settings.wanted_features
         derived = [
             HISTORY_FEATURES[name] for name in names if name in HISTORY_FEATURES and "user_id" in self.columns
         ]

@@ -27,8 +27,7 @@ class Snapshot:
 
     @property
     def features(self) -> list[str]:
-        features = self.scorer.features
-        return list(dict.fromkeys([*features.user, *features.product, *features.similarity]))
+        return self.scorer.features.names
 
     @property
     def columns(self) -> list[str]:

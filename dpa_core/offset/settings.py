@@ -21,6 +21,11 @@ class FeatureSet:
             if repeated := sorted({name for name in names if names.count(name) > 1}):
                 raise DpaError(f"The {side} features list {', '.join(repeated)} twice. Name each once.")
 
+    @property
+    def names(self) -> list[str]:
+        """Of all sides, each once."""
+        return list(dict.fromkeys([*self.user, *self.product, *self.similarity]))
+
 
 class OffsetSettings(Section):
     pair_size: int = Field(default=3, ge=0, le=256)

@@ -107,15 +107,8 @@ class Forks:
         for marks in self.ledger.marks_over(start, end):
             for kind in recipe.inputs if marks.batch < recipe.batch else ():
                 last = min(marks.end, end) + (recipe.wait if kind == "clicks" else 0)
-                if (
-                    next(
-                        recipe.store.scan(
-                            kind, [], Selection(recipe.batch, start, last, marks.batch), ordered=False
-                        ),
-                        None,
-                    )
-                    is not None
-                ):
+                unseen = Selection(recipe.batch, start, last, marks.batch)
+                if any(chunk.height for chunk in recipe.store.scan(kind, [], unseen, ordered=False)):
                     return start
             start = marks.end
         return None

@@ -44,4 +44,4 @@ def forget_users(workspace: Workspace, users: Sequence[str]) -> Forgotten:
 
 def _learns_ids(workspace: Workspace, model: str) -> bool:
     settings = getattr(workspace.settings.models, model)
-    return "user_id" in (*settings.user_features, *settings.product_features, *settings.similarity_features)
+    return "user_id" in settings.wanted_features
