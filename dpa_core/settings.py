@@ -17,6 +17,7 @@ from dpa_core.models.translation.settings import TranslationSettings
 from dpa_core.retention.settings import RetentionSettings
 from dpa_core.section import Section, describe_mistakes
 from dpa_core.serving.auction_settings import AuctionSettings
+from dpa_core.serving.experiment_settings import ExperimentSettings
 from dpa_core.serving.settings import ServingSettings
 
 
@@ -51,6 +52,8 @@ class Settings(BaseSettings):
     """The ad server. It reads this file when it starts."""
     auction: AuctionSettings = AuctionSettings()
     """How the ad server chooses ads."""
+    experiment: ExperimentSettings = ExperimentSettings()
+    """Buckets of users that are served differently, each from its own share of the budgets."""
     retention: RetentionSettings = RetentionSettings()
     """What `dpa maintain` keeps."""
     advertisers: dict[str, AdvertiserSettings] = {}

@@ -51,6 +51,7 @@ KINDS = {
         Kind("conversions", optional=("value", "order_id"), pointer="click_id"),
         Kind("pixel", optional=("order_id", "value"), also_required=("action",)),
         Kind("searches", optional=("advertiser_id",), also_required=("user_id", "query"), product=()),
+        Kind("requests", optional=(), product=()),
     )
 }
 
