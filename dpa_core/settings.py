@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from dpa_core.broad_audience.settings import BroadAudienceSettings
 from dpa_core.errors import DpaError
 from dpa_core.feeds.settings import FeedName, FeedSettings, InboxSettings
 from dpa_core.models.advertisers import AdvertiserSettings
@@ -54,6 +55,8 @@ class Settings(BaseSettings):
     """How the ad server chooses ads."""
     experiment: ExperimentSettings = ExperimentSettings()
     """Buckets of users that are served differently, each from its own share of the budgets."""
+    broad_audience: BroadAudienceSettings = BroadAudienceSettings()
+    """How the bids of broad campaigns are set."""
     retention: RetentionSettings = RetentionSettings()
     """What `dpa maintain` keeps."""
     advertisers: dict[str, AdvertiserSettings] = {}

@@ -141,6 +141,15 @@ def promote(model: str) -> None:
     context["outlet_events"][champion].extra = {"version": promotion.version}
 
 
+def adjust_bids() -> None:
+    """Moves the bid modifiers that are due. It goes by the clock, so a backfill moves nothing more."""
+    from dpa_core import clock
+    from dpa_core.broad_audience import adjusting
+
+    for change in adjusting.adjust_bids(_workspace(), clock.now()):
+        logger.info("%s, %s, %s: %.4g (%s)", *change.key, change.modifier, change.reason)
+
+
 def check_champions() -> None:
     """Fails while a champion is stale, and says why."""
     from dpa_tasks.doctor import stale_champions

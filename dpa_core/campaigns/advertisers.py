@@ -5,9 +5,17 @@ Amounts are in the workspace's currency.
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from dpa_core.campaigns.dates import read_end, read_start
 from dpa_core.campaigns.filters import read_filter
@@ -23,6 +31,7 @@ Amount = Annotated[Money, Field(gt=0, lt=10**12, decimal_places=6)]
 DPA_TYPES: dict[str, tuple[DpaType, ...]] = {
     "retargeting": ("retargeting", "cross_sell", "out_of_stock"),
     "prospecting": ("search", "location", "conversion", "trending"),
+    "broad": get_args(DpaType),
 }
 
 
@@ -47,8 +56,8 @@ class ProductSet(Section):
 
 
 class ProductGroup(Section):
-    bid: Amount
-    """The most that a click may cost."""
+    bid: Amount | None = None
+    """The most that a click may cost. Only a broad campaign's groups may leave it out."""
     product_set: str | None = None
     """Default: every product."""
     filter: Filter = Field(default_factory=dict)
@@ -76,7 +85,7 @@ class Targeting(Section):
 
 
 class Campaign(Section):
-    goal: Literal["retargeting", "prospecting"]
+    goal: Literal["retargeting", "prospecting", "broad"]
     product_groups: dict[Name, ProductGroup] = Field(min_length=1)
     """A product belongs to the first that holds it."""
     dpa_types: tuple[DpaType, ...] = ()
@@ -97,6 +106,10 @@ class Campaign(Section):
     @property
     def types(self) -> tuple[DpaType, ...]:
         return self.dpa_types or DPA_TYPES[self.goal]
+
+    def bid_micros(self, group: ProductGroup) -> int:
+        """The most that a click may cost. With no bid, that is what a conversion may."""
+        return micros(group.bid or self.target_cpa or Decimal())
 
     def state(self, time: int) -> Literal["ended", "paused", "scheduled", "running"]:
         if self.end is not None and to_micros(self.end) <= time:
@@ -122,6 +135,12 @@ class Campaign(Section):
         if end and (start := info.data.get("start")) and end <= start:
             raise ValueError("it is not after the start")
         return end
+
+    @model_validator(mode="after")
+    def _has_what_broad_needs(self) -> Self:
+        if self.goal == "broad" and not (self.target_cpa and (self.daily_budget or self.total_budget)):
+            raise ValueError("a broad campaign needs a target_cpa, and a daily_budget or a total_budget")
+        return self
 
 
 class Advertiser(Section):

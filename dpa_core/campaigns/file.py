@@ -33,7 +33,8 @@ class _File(Section):
 def read_book(path: Path) -> Book:
     """Refuses a file with mistakes, naming the key of each."""
     written = _read_toml(path)
-    mistakes = list(_broken_references(written))
+    _add_default_groups(written)
+    mistakes = list(_early_mistakes(written))
     try:
         file = _File.model_validate(written)
     except ValidationError as error:
@@ -70,7 +71,15 @@ def _read_toml(path: Path) -> object:
         raise DpaError(f"{path} is nested too deeply to be a campaigns file.") from None
 
 
-def _broken_references(file: object) -> Iterator[str]:
+def _add_default_groups(file: object) -> None:
+    """A broad campaign with no groups has one of its own name, which holds every product."""
+    for advertiser in _tables(file, "advertisers").values():
+        for name, campaign in _tables(advertiser, "campaigns").items():
+            if campaign.get("goal") == "broad":
+                campaign.setdefault("product_groups", {name: {}})
+
+
+def _early_mistakes(file: object) -> Iterator[str]:
     """Read from the file as written, so that they are reported along with any other mistakes."""
     for owner, advertiser in _tables(file, "advertisers").items():
         sets, campaign_of = list(_tables(advertiser, "product_sets")), dict[str, str]()
@@ -80,6 +89,8 @@ def _broken_references(file: object) -> Iterator[str]:
                 if campaign_of.setdefault(name, campaign) != campaign:
                     other = dotted([campaign_of[name]])
                     yield f"{key}: the campaign {other} has a group of this name too; rename one"
+                if "bid" not in group and its.get("goal") != "broad":
+                    yield f"{key}.bid: give the most that a click may cost"
                 if isinstance(named := group.get("product_set"), str) and named not in sets:
                     yield f"{key}.product_set: unknown set {named!r}; the advertiser's are {sets}"
 

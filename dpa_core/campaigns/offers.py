@@ -76,7 +76,7 @@ def _terms(campaigns: dict[str, Campaign]) -> pl.DataFrame:
         (
             name,
             group_name,
-            micros(group.bid),
+            each.bid_micros(group),
             each.target_cpa and micros(each.target_cpa),
             each.audience_share,
         )

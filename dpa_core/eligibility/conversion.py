@@ -34,7 +34,11 @@ class Conversion(Source):
             else published.get(owner, (None, None))
             for owner, _, campaign in inventory.campaigns
         ]
-        self._target_micros = np.array([target or 0 for target, _ in self._targets], np.float64)
+        modifiers = [
+            own.get(self.name, 0) if campaign.goal == "broad" else 1
+            for (_, _, campaign), own in zip(inventory.campaigns, inventory.modifiers, strict=True)
+        ]
+        self._target_micros = np.array([target or 0 for target, _ in self._targets], np.float64) * modifiers
 
     def gather(self, visit: Visit) -> Candidates:
         if not len(self._offers):

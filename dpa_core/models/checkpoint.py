@@ -49,11 +49,16 @@ class Checkpoint:
 
     @classmethod
     def load(cls, files: FileStore, folder: str, settings: OffsetSettings) -> Self:
-        trends, lags = files.path(f"{folder}/{_TRENDS}"), files.path(f"{folder}/{_LAGS}")
-        with files.open(f"{folder}/{_MODEL}") as model, files.open(f"{folder}/{_DELAYS}") as delays:
-            return cls(
-                OffsetModel.load(model, settings),
-                from_json(Delays, json.load(delays)),
-                pl.read_parquet(trends) if trends.exists() else None,
-                Lags.load(lags) if lags.exists() else None,
-            )
+        trends, (delays, lags) = files.path(f"{folder}/{_TRENDS}"), load_delays(files, folder)
+        with files.open(f"{folder}/{_MODEL}") as file:
+            model = OffsetModel.load(file, settings)
+        return cls(model, delays, pl.read_parquet(trends) if trends.exists() else None, lags)
+
+
+def load_delays(files: FileStore, folder: str | None) -> tuple[Delays, Lags | None]:
+    """Of a checkpoint, without its model."""
+    if folder is None:
+        return Delays(), None
+    lags = files.path(f"{folder}/{_LAGS}")
+    with files.open(f"{folder}/{_DELAYS}") as file:
+        return from_json(Delays, json.load(file)), Lags.load(lags) if lags.exists() else None

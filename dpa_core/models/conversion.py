@@ -33,7 +33,7 @@ from dpa_core.store.events import Selection
 from dpa_core.store.links import MAX_DELAY, MAX_SKEW, click_columns, scan_clicks
 
 _WIDTH = 6 * HOUR
-_LONGEST_LAG = (MAX_DELAY + MAX_SKEW) // _WIDTH
+LONGEST_LAG = (MAX_DELAY + MAX_SKEW) // _WIDTH
 _GOLDEN_TURN = pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
 
 
@@ -161,7 +161,7 @@ class Conversion(Recipe[ConversionSettings]):
         """
         now, by = state.delays.last_step, ["advertiser_id", "dpa_type"]
         lags = state.lags or Lags(now + 1)
-        advertisers, arrived = lags.advertisers(), state.delays.arrived_by(now, _LONGEST_LAG, lags)
+        advertisers, arrived = lags.advertisers(), state.delays.arrived_by(now, LONGEST_LAG, lags)
         if not self.settings.correct_delays:
             arrived = np.ones_like(arrived)
         slowest = int((arrived[0] < 1).sum())
@@ -175,7 +175,7 @@ class Conversion(Recipe[ConversionSettings]):
         spend = pl.concat(parts).group_by(*by, "_window").agg(cost)  # whole, so that rounding ignores files
         rows, windows = rows_of(spend["advertiser_id"], advertisers), spend["_window"].to_numpy()
         by_now, before = (
-            np.where(ages < 0, 0, arrived[rows, ages.clip(0, _LONGEST_LAG)])
+            np.where(ages < 0, 0, arrived[rows, ages.clip(0, LONGEST_LAG)])
             for ages in (now - windows // self.width, (start - windows) // self.width - 1)
         )
         due = pl.col("cost_micros") * (by_now - before)
@@ -214,10 +214,8 @@ class Conversion(Recipe[ConversionSettings]):
         )
         lags = state.lags = state.lags or Lags(since=state.delays.last_step + 1)
         lags.add(positives.rename({"_lag": "lag"}))
-        exposure = state.delays.follow(
-            stretch, self.width, positives, _LONGEST_LAG, once=False, own_lags=lags
-        )
-        lags.forget(state.delays.last_step, _LONGEST_LAG)
+        exposure = state.delays.follow(stretch, self.width, positives, LONGEST_LAG, once=False, own_lags=lags)
+        lags.forget(state.delays.last_step, LONGEST_LAG)
         return exposure if self.settings.correct_delays else exposure.at_once()
 
     def _negatives(self, stretch: Stretch, exposure: Exposure, columns: list[str]) -> Iterator[pl.DataFrame]:

@@ -11,7 +11,7 @@ from dpa_core.eligibility.source import Source
 from dpa_core.offset.kernel import Ints
 from dpa_core.serving.candidates import Drop
 from dpa_core.serving.inventory import Inventory
-from dpa_core.serving.reasons import amount, schedule_reason
+from dpa_core.serving.reasons import NO_MODIFIERS, amount, schedule_reason
 
 _MOST_PAGES = 5
 
@@ -53,6 +53,8 @@ def diagnose(
 
     blockers = [schedule_reason(campaign, time), _lack_of_products(inventory, advertiser_id, products)]
     warnings = list(known.warnings)
+    if inventory.awaits_modifiers(number):
+        blockers.append(NO_MODIFIERS)
     if stocked:
         empty = campaign.product_groups.keys() - {group.product_group_id for group in stocked}
         warnings += [f"the group {name} has no product that can be shown" for name in sorted(empty)]

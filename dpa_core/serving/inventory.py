@@ -21,6 +21,7 @@ from dpa_core.serving.policies import Bits, Kinds, blocked_titles
 from dpa_core.serving.shelves import Product, Shelves
 from dpa_core.serving.targeting import CampaignRules
 from dpa_core.serving.texts import Volume, index_texts
+from dpa_core.store.bids import BidLog
 from dpa_core.store.editions import Edition, Editions, Kind
 
 OFFER_COLUMNS = (*GROUP_COLUMNS, "product_id", "category", "product_category")
@@ -45,10 +46,14 @@ class LocationFeed:
 class Inventory:
     version: int
     """The newest edition that it has."""
+    bid_change: int
+    """The newest that it has."""
     tables: Tables
     book: Book
     campaigns: Sequence[tuple[str, str, Campaign]]
     """Each with its advertiser's id and its own. A campaign's number is its place here."""
+    modifiers: Sequence[Mapping[str, float]]
+    """By campaign and type. Only broad campaigns have any."""
     shelves: Shelves
     offers: Offers
     locations: Mapping[str, LocationFeed]
@@ -75,6 +80,7 @@ class Inventory:
             for advertiser_id, advertiser in sorted(book.advertisers.items())
             for campaign_id, campaign in advertiser.campaigns.items()
         ]
+        bid_change, modifiers = _modifiers(BidLog(editions.database), campaigns)
         pages, feeds = dict(_pages(book)), previous.locations if previous else {}
         locations = {
             owner: _location_feed(catalogs, edition, feeds.get(owner))
@@ -92,13 +98,19 @@ class Inventory:
             texts = index_texts(shelves, previous.texts if previous else ())
 
         placed = previous.offers if previous else None
-        offers = Offers(shelves, kinds.of_product, campaigns, book.advertisers, time, placed)
+        offers = Offers(shelves, kinds.of_product, campaigns, book.advertisers, modifiers, time, placed)
         rules = CampaignRules(
             [(owner, book.advertisers[owner], campaign) for owner, _, campaign in campaigns]
         )
         return cls(
-            version, tables, book, campaigns, shelves, offers, locations, rules, pages, kinds, titles, texts
+            *(version, bid_change, tables, book, campaigns, modifiers, shelves, offers),
+            *(locations, rules, pages, kinds, titles, texts),
         )
+
+    def outdated(self, catalogs: Catalogs, time: int) -> bool:
+        editions = catalogs.editions
+        newest = editions.newest(), BidLog(editions.database).newest()
+        return newest != (self.version, self.bid_change) or time >= self.expires
 
     @property
     def expires(self) -> float:
@@ -130,6 +142,9 @@ class Inventory:
                 "Check the names, or load it with `dpa ingest campaigns`."
             )
         return number
+
+    def awaits_modifiers(self, campaign: int) -> bool:
+        return self.campaigns[campaign][2].goal == "broad" and not self.modifiers[campaign]
 
     def row(self, advertiser_id: str, product_id: str) -> int:
         """ABSENT for a product that is not in the catalog."""
@@ -166,6 +181,19 @@ def _parse(editions: Editions, version: int, known: Tables) -> Tables:
         for kind, model in models.items()
         for owner, edition in editions.live(kind, version).items()
     }
+
+
+def _modifiers(
+    log: BidLog, campaigns: Sequence[tuple[str, str, Campaign]]
+) -> tuple[int, list[dict[str, float]]]:
+    """After the number of the newest change, which is read first so that none can be missed."""
+    newest, in_force = log.newest(), log.in_force()
+    return newest, [
+        {kind: change.modifier for kind in campaign.types if (change := in_force.get((owner, name, kind)))}
+        if campaign.goal == "broad"
+        else {}
+        for owner, name, campaign in campaigns
+    ]
 
 
 def _pages(book: Book) -> Iterator[tuple[tuple[str | None, str | None], PagePolicy]]:

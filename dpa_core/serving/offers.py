@@ -5,26 +5,28 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from dpa_core.campaigns.advertisers import DPA_TYPES, Advertiser, Campaign, micros
+from dpa_core.campaigns.advertisers import DPA_TYPES, Advertiser, Campaign, DpaType, micros
 from dpa_core.campaigns.placements import group_in
 from dpa_core.offset.kernel import Ints
 from dpa_core.serving.candidates import CANDIDATE, Candidates
 from dpa_core.serving.keys import ABSENT, runs
 from dpa_core.serving.shelves import Shelf, Shelves
 
-TYPE_NAMES: tuple[str, ...] = tuple(name for names in DPA_TYPES.values() for name in names)
+TYPE_NAMES: tuple[str, ...] = get_args(DpaType)
 """A type's number is its place here."""
 PROSPECTING = np.isin(TYPE_NAMES, DPA_TYPES["prospecting"])
 GROUP_COLUMNS = ("advertiser_id", "campaign_id", "product_group_id", "product_set_id")
 
-_TERMS = np.dtype([("campaign", np.int32), ("dpa_types", np.int32), ("bid_micros", np.int64)])
+_TERMS = np.dtype(
+    [("campaign", np.int32), ("dpa_types", np.int32), ("bid_micros", np.int64, len(TYPE_NAMES))]
+)
 _LISTING = np.dtype([(name, np.int32) for name in ("first_offer", "kind", "item", "drops")])
 """All that a request needs of a product, in one cache line."""
 _TYPE_NUMBERS = {name: number for number, name in enumerate(TYPE_NAMES)}
@@ -63,6 +65,7 @@ class Offers:
         kinds: Ints,
         campaigns: Sequence[tuple[str, str, Campaign]],
         advertisers: Mapping[str, Advertiser],
+        modifiers: Sequence[Mapping[str, float]],
         time: int,
         previous: "Offers | None",
     ) -> None:
@@ -72,7 +75,7 @@ class Offers:
 
         self.product_groups: list[Group] = []
         self._placed: dict[tuple[Shelf, str], _Placed] = {}
-        terms: list[tuple[int, int, int]] = []
+        terms: list[tuple[int, int, list[int]]] = []
         products, groups = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
         for number, (advertiser_id, campaign_id, campaign) in enumerate(campaigns):
             advertiser = advertisers[advertiser_id]
@@ -89,9 +92,9 @@ class Offers:
                 groups.append(len(terms) + placed.groups[live])
             types = sum(1 << _TYPE_NUMBERS[name] for name in {*campaign.types})
             for name, group in campaign.product_groups.items():
-                bid = micros(group.bid)
+                bid = campaign.bid_micros(group)
                 self.product_groups.append(Group(advertiser_id, campaign_id, name, group.product_set, bid))
-                terms.append((number, types, bid))
+                terms.append((number, types, _bids_by_type(campaign, bid, modifiers[number])))
 
         self._terms = np.array(terms, _TERMS)
         starts, order = runs(np.concatenate(products), len(shelves.keys))
@@ -105,11 +108,19 @@ class Offers:
         self.until = min((placed.until for placed in self._placed.values()), default=math.inf)
 
     def match(self, products: Ints, dpa_type: str) -> Candidates:
-        """Their offers in the campaigns that run the type, in their order, each at its group's bid."""
+        """Their offers in the campaigns that run the type, in their order, each at its bid for the type."""
         return _match(products, _TYPE_NUMBERS[dpa_type], *self._tables)
 
     def in_campaign(self, campaign: int) -> NDArray[np.intp]:
         return np.flatnonzero(self._terms["campaign"][self.groups] == campaign)
+
+
+def _bids_by_type(campaign: Campaign, bid_micros: int, modifiers: Mapping[str, float]) -> list[int]:
+    """A broad campaign bids a share of its target CPA. Conversion-Prospecting sees to its own modifier."""
+    if campaign.goal != "broad" or campaign.target_cpa is None:
+        return [bid_micros] * len(TYPE_NAMES)
+    shares = {**modifiers, "conversion": 1}
+    return [min(int(shares.get(name, 0) * micros(campaign.target_cpa)), bid_micros) for name in TYPE_NAMES]
 
 
 def _filters(advertiser: Advertiser, campaign: Campaign) -> Iterator[object]:
@@ -146,7 +157,7 @@ def _match(
             group, candidate = terms[groups[offer]], candidates[count]
             candidate.product, candidate.offer, candidate.group = product, offer, groups[offer]
             candidate.kind, candidate.item, candidate.drops = listing.kind, listing.item, listing.drops
-            candidate.campaign, candidate.bid_micros = group.campaign, group.bid_micros
+            candidate.campaign, candidate.bid_micros = group.campaign, group.bid_micros[dpa_type]
             candidate.dpa_type = dpa_type
             count += group.dpa_types >> dpa_type & 1
     return candidates[:count]

@@ -10,6 +10,8 @@ from dpa_core.serving.inventory import Inventory
 from dpa_core.serving.names import domains_over
 from dpa_core.serving.visit import Visit
 
+NO_MODIFIERS = "it has no bid modifiers yet; the dpa_bids DAG sets them hourly, or run `dpa bids --adjust`"
+
 
 def amount(micros: int) -> str:
     """With two decimals, or as many as it has."""
@@ -58,6 +60,7 @@ def filter_reason(offer: Candidate, visit: Visit, inventory: Inventory) -> str:
         Drop.BLOCKED_WORD: "the page blocks a word of its title",
         Drop.LANGUAGE: f"the page does not take its language, {product.language}",
         Drop.JUST_BOUGHT: "the user has just bought this item",
+        Drop.NO_BID: NO_MODIFIERS if inventory.awaits_modifiers(offer.campaign) else None,
         Drop.BUDGET: f"its bid, {bid}, is more than the {amount(allowance)} that the budget allows now"
         if allowance > 0
         else "the campaign's budget is spent, or paced for now",

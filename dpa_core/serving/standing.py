@@ -3,7 +3,7 @@
 import sqlite3
 from dataclasses import dataclass
 
-from dpa_core.campaigns.advertisers import Campaign, micros
+from dpa_core.campaigns.advertisers import Campaign
 from dpa_core.serving.diagnosis import Diagnosis
 from dpa_core.serving.inventory import Inventory
 from dpa_core.serving.keys import ABSENT, keys_of
@@ -26,8 +26,8 @@ class Standing(Diagnosis):
 def budget_blocker(campaign: Campaign, brake: Brake | None, allowance_micros: int) -> str | None:
     if brake:
         return brake.value
-    lowest_bid = min((micros(group.bid) for group in campaign.product_groups.values()), default=0)
-    if allowance_micros < lowest_bid:
+    lowest_bid = min(map(campaign.bid_micros, campaign.product_groups.values()))
+    if allowance_micros < lowest_bid and campaign.goal != "broad":  # which bids less than its groups may
         return f"its budget has {amount(allowance_micros)} left, and its lowest bid is {amount(lowest_bid)}"
     return None
 

@@ -1,14 +1,15 @@
 """The tables of `dpa.db`. Times are microseconds since 1970, UTC."""
 
-from dpa_core.store.schema import descriptions, editions, events, feeds, ledger
+from dpa_core.store.schema import bids, descriptions, editions, events, feeds, ledger
 from dpa_core.store.schema.base import alembic_version, metadata
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Covers these tables and the event files that they list. It is the id of the newest migration."""
 
 __all__ = [
     "FORMAT_VERSION",
     "alembic_version",
+    "bids",
     "descriptions",
     "editions",
     "events",

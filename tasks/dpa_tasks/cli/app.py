@@ -7,6 +7,7 @@ import typer
 
 from dpa_core.errors import DpaError
 from dpa_tasks.cli.batches import batches
+from dpa_tasks.cli.bids import bids
 from dpa_tasks.cli.campaigns import campaigns
 from dpa_tasks.cli.catalog import catalog
 from dpa_tasks.cli.demo import demo
@@ -47,6 +48,7 @@ for _command in (
     serve,
     explain,
     spend,
+    bids,
     ingest,
     feeds,
     batches,

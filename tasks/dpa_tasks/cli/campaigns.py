@@ -59,7 +59,8 @@ def _lines(owner: str, advertiser: "Advertiser", census: "Census | None", now: i
         yield f"  campaign {name} ({campaign.state(now)}): {'; '.join(_terms(campaign))}"
         for group_name, group in campaign.product_groups.items():
             held = f"; {census.product_groups[group_name]}" if census else ""
-            yield f"    group {group_name}: bid {group.bid:f}{held}"
+            bid = f"bid {group.bid:f}" if group.bid else "no bid of its own"
+            yield f"    group {group_name}: {bid}{held}"
     for warning in census.warnings() if census else ():
         yield f"  Warning: {warning}"
 

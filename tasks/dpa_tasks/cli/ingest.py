@@ -159,10 +159,14 @@ def _feeds(workspace: "Workspace", options: _Options) -> Iterator[_Load]:
 
 @contextmanager
 def _campaigns(workspace: "Workspace", options: _Options) -> Iterator[_Load]:
+    from dpa_core import clock
+    from dpa_core.broad_audience.adjusting import adjust_bids
     from dpa_core.campaigns.loading import load_campaigns
 
     def load(path: Path, _progress: "Progress") -> _Loaded:
         report = load_campaigns(workspace.catalogs, path, options.dry_run)
+        if report.edition:
+            adjust_bids(workspace, clock.now())  # a new broad campaign cannot bid until then
         return _Loaded(_lines(report.summary(), options), {"file": report.source, **asdict(report)})
 
     yield load

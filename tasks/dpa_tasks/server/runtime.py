@@ -50,7 +50,7 @@ class Runtime:
 
     def follow_inventory(self) -> None:
         engine, now = self.delivery.engine, clock.now()
-        if self.workspace.editions.newest() != engine.inventory.version or now >= engine.inventory.expires:
+        if engine.inventory.outdated(self.workspace.catalogs, now):
             inventory = Inventory.load(self.workspace.catalogs, now, engine.inventory)
             self.delivery = self._build(inventory, engine.champions)
 
