@@ -18,6 +18,7 @@ _NO_CHAMPION = "the conversion model has no champion; run `dpa run conversion`"
 
 class Conversion(Source):
     name = "conversion"
+    built_from = ("conversion",)
 
     def __init__(self, inventory: Inventory, champions: Champions, settings: AuctionSettings) -> None:
         super().__init__(inventory, champions, settings)

@@ -15,6 +15,7 @@ from dpa_core.serving.visit import Visit
 
 class Location(Source):
     name = "location"
+    built_from = ()
 
     def __init__(self, inventory: Inventory, champions: Champions, settings: AuctionSettings) -> None:
         super().__init__(inventory, champions, settings)

@@ -15,6 +15,7 @@ _LATEST_PRODUCTS = 10
 
 class OutOfStock(Source):
     name = "out_of_stock"
+    built_from = ()
 
     def __init__(self, inventory: Inventory, champions: Champions, settings: AuctionSettings) -> None:
         super().__init__(inventory, champions, settings)

@@ -24,6 +24,7 @@ class Search(Source):
     """
 
     name = "search"
+    built_from = ("translation", "search_results")
 
     def __init__(self, inventory: Inventory, champions: Champions, settings: AuctionSettings) -> None:
         super().__init__(inventory, champions, settings)

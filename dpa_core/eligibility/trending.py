@@ -37,6 +37,7 @@ class _Cell(NamedTuple):
 
 class Trending(Source):
     name = "trending"
+    built_from = ("lookalike",)
 
     def __init__(self, inventory: Inventory, champions: Champions, settings: AuctionSettings) -> None:
         super().__init__(inventory, champions, settings)

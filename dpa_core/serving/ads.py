@@ -7,7 +7,7 @@ from dpa_core.serving.candidates import Candidate, each
 from dpa_core.serving.inventory import Inventory
 from dpa_core.serving.offers import TYPE_NAMES
 from dpa_core.serving.ranking import Lineup
-from dpa_core.serving.visit import Visit
+from dpa_core.serving.visit import Visit, type_columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,9 @@ def _render_product(
 ) -> AdProduct:
     product = inventory.shelves.product(candidate.product)
     logged = shared.copy()
-    logged.update(product_id=product.product_id, dpa_type=TYPE_NAMES[candidate.dpa_type], slot=str(slot))
+    logged.update(product_id=product.product_id, slot=str(slot))
+    for name in type_columns(visit.in_bucket):
+        logged[name] = TYPE_NAMES[candidate.dpa_type]
     if product.category:
         logged["category"] = product.category
     if product.product_category:

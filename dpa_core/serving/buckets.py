@@ -2,12 +2,15 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from dpa_core.hashing import hash_texts, hash_under
 from dpa_core.serving.experiment_settings import MILLION, ExperimentSettings
 from dpa_core.serving.request import AdRequest
 from dpa_core.text import one_text
+
+LABELS = ("experiment_id", "bucket")
 
 
 class Bucket(NamedTuple):
@@ -23,6 +26,16 @@ class Bucket(NamedTuple):
     @property
     def share(self) -> float:
         return self.millionths / MILLION
+
+    @property
+    def title(self) -> str:
+        return f"bucket {self.name}" if self.name else "the rest of the traffic"
+
+    def labels(self, context: Mapping[str, str]) -> dict[str, str]:
+        """What its events log of `LABELS`. A caller's own hold only while no experiment runs."""
+        if not self.experiment_id:
+            return {name: context[name] for name in LABELS if name in context}
+        return {"experiment_id": self.experiment_id, "bucket": self.name} if self.name else {}
 
 
 EVERYONE = Bucket()

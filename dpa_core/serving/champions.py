@@ -1,14 +1,15 @@
 """The models that serve together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from dpa_core.hashing import Hashes
 from dpa_core.models.recommendations.snapshot import RelatedProducts
-from dpa_core.models.snapshot import Snapshot
+from dpa_core.models.snapshot import Published, Snapshot
 from dpa_core.models.translation.table import TranslationTable
 from dpa_core.serving.keys import KeyIndex, product_keys
 
@@ -26,6 +27,15 @@ class Neighbours:
         return self._keys[self._index.all(keys)]
 
 
+class Versioned(NamedTuple):
+    version: int | str
+    snapshot: Published
+
+
+Aliased = Mapping[tuple[str, str], Versioned]
+"""By model and alias."""
+
+
 @dataclass(frozen=True, eq=False)
 class Champions:
     """Keep one for as long as its snapshots serve: it holds their indexes from one engine to the next."""
@@ -37,6 +47,16 @@ class Champions:
     translation: TranslationTable | None = None
     versions: Mapping[str, int | str] = field(default_factory=dict)
     """By model."""
+
+    def swap(self, models: Mapping[str, Versioned | None]) -> "Champions":
+        """With these in place of its own. None takes a model away."""
+        versions = {name: version for name, version in self.versions.items() if name not in models}
+        versions |= {name: model.version for name, model in models.items() if model}
+        snapshots: dict[str, Any] = {name: model and model.snapshot for name, model in models.items()}
+        swapped = replace(self, versions=versions, **snapshots)
+        if swapped.recommendations is self.recommendations:
+            vars(swapped).update(neighbours=self.neighbours, popular=self.popular)
+        return swapped
 
     @cached_property
     def neighbours(self) -> Mapping[str, Neighbours]:

@@ -1,26 +1,30 @@
-"""The engine, with users' history, budgets and tickets around it. The clock is passed in."""
+"""The engine, with buckets, users' history, budgets and tickets around it. The clock is passed in."""
 
 import secrets
-from collections.abc import Iterator
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from dpa_core.clock import HOUR
 from dpa_core.errors import DpaError
 from dpa_core.serving.ads import Ad
-from dpa_core.serving.diagnosis import Known
+from dpa_core.serving.buckets import Assignment, Bucket
+from dpa_core.serving.champions import Aliased
 from dpa_core.serving.engine import Engine
+from dpa_core.serving.experiment import bucket_engines
+from dpa_core.serving.experiment_settings import NO_EXPERIMENT, ExperimentSettings
 from dpa_core.serving.explanation import Explanation
 from dpa_core.serving.request import AdRequest
 from dpa_core.serving.settings import ServingSettings
-from dpa_core.serving.standing import LOSING, Standing, budget_blocker, pixel_blocker
+from dpa_core.serving.standing import Standing, standings
+from dpa_core.serving.state.allowances import Allowance, read_allowances
 from dpa_core.serving.state.database import State
 from dpa_core.serving.state.history import read_profile
+from dpa_core.serving.state.journal import Event
 from dpa_core.serving.state.keys import url_secret
-from dpa_core.serving.state.pacing import Pacer, loses_on_exchanges
-from dpa_core.serving.state.spend import Budget, Spend, Spends, read_spends
+from dpa_core.serving.state.pacing import Pacer
+from dpa_core.serving.state.spend import Budget
 from dpa_core.serving.state.tickets import Purpose, Seal, Ticket
+from dpa_core.text import one_text
 
 _FRESH_FOR = 200_000
 """Microseconds for which a reading of what all workers have spent is used."""
@@ -34,31 +38,64 @@ def request_id(now: int) -> str:
 class Delivery:
     """For one engine. Any thread may explain, and one serves."""
 
-    def __init__(self, engine: Engine, state: State, settings: ServingSettings) -> None:
-        self.engine, self.state, self.settings = engine, state, settings
+    def __init__(
+        self,
+        engine: Engine,
+        state: State,
+        settings: ServingSettings,
+        experiment: ExperimentSettings = NO_EXPERIMENT,
+        aliased: Aliased | None = None,
+        like: Collection[Engine] = (),
+    ) -> None:
+        """`engine` serves as usual. Each bucket's is made from it, with parts of any engines `like` it."""
+        self.engine, self.state, self.settings, self.aliased = engine, state, settings, aliased or {}
+        self.awaited = [alias for alias in experiment.aliases if alias not in self.aliased]
+        """Models and aliases without which the experiment does not run, or a bucket would be mislabelled."""
+        self.experiment = NO_EXPERIMENT if self.awaited else experiment
+        self.assignment = Assignment(self.experiment)
+        self.engines = bucket_engines(engine, self.assignment.buckets, self.experiment, self.aliased, like)
         self.seal = Seal(url_secret(state, settings))
         self._numbers = engine.inventory.campaign_numbers
         self._pacer = Pacer([campaign for _, _, campaign in engine.campaigns])
-        self._allowances: NDArray[np.int64] = np.zeros(len(self._numbers), np.int64)
-        self._losing: NDArray[np.bool_] = np.zeros(len(self._numbers), np.bool_)
+        self._allowances: dict[Bucket, Allowance] = {}
         self._read_at: int | None = None
 
-    def ads(self, request: AdRequest, on_exchange: bool = False) -> list[Ad]:
-        now = request.time
+    def bucket(self, request: AdRequest, name: str | None = None) -> Bucket:
+        """The request's own, unless an operator names one to look at."""
+        if name is None:
+            return self.assignment.of(request)
+        if name not in self.experiment.buckets:
+            known = ", ".join(sorted(self.experiment.buckets))
+            raise DpaError(
+                f"No bucket is named {name}. " + (f"Use one of: {known}." if known else "No experiment runs.")
+            )
+        return next(bucket for bucket in self.engines if bucket.name == name)
+
+    def ads(self, request: AdRequest, on_exchange: bool = False, bucket: Bucket | None = None) -> list[Ad]:
+        now, bucket = request.time, bucket or self.bucket(request)
         if self._read_at is None or abs(now - self._read_at) > _FRESH_FOR:
-            spends, self._read_at = read_spends(self.state.connection, self._numbers, now), now
-            self._allowances, self._losing = self._pacer.allowances(spends, now), self._losses(spends)
+            self._allowances, self._read_at = self._read_allowances(now), now
+        micros, losing, *_ = self._allowances[bucket]
         profile = read_profile(self.state.connection, request.user.id, now)
-        return self.engine.serve(
-            request, profile, self._allowances * ~self._losing if on_exchange else self._allowances
-        )
+        return self.engines[bucket].serve(request, profile, micros * ~losing if on_exchange else micros)
+
+    def request_event(self, request: AdRequest) -> Event:
+        """Its row of `requests`, filled or not. The cells are those that its impressions have."""
+        cells = {
+            "user_id": request.user.id,
+            "site": request.page.site,
+            **self.bucket(request).labels(request.context),
+        }
+        event = {name: cell for name, text in cells.items() if text and (cell := one_text(text))}
+        return {"event_id": request.id, "timestamp": str(request.time), **event}
 
     def issue(self, request: AdRequest, ad: Ad, counted: bool = True) -> Iterator[Ticket]:
         """A ticket for each product. Their expected cost is set aside until spend is next read."""
-        number = self._numbers[ad.advertiser_id, ad.campaign_id]
+        number, bucket = self._numbers[ad.advertiser_id, ad.campaign_id], self.bucket(request)
         budget = self._pacer.budgets[number]
         expires_at = request.time + int(self.settings.tracking_hours * HOUR) if counted else 0
-        self._allowances[number] -= round(ad.bid_micros * sum(product.pctr for product in ad.products))
+        if counted:
+            self._set_aside(bucket, number, round(ad.bid_micros * sum(each.pctr for each in ad.products)))
         for slot, product in enumerate(ad.products, 1):
             yield Ticket(
                 f"{request.id}-{number}-{slot}",
@@ -70,6 +107,7 @@ class Delivery:
                 budget.daily_micros,
                 budget.total_micros,
                 product.logged,
+                bucket,
             )
 
     def urls(self, base_url: str, ticket: Ticket, *purposes: Purpose) -> list[str]:
@@ -86,45 +124,41 @@ class Delivery:
     def note_charge(self, ticket: Ticket, micros: int) -> None:
         """This worker's own clicks count at once, and others' when spend is next read."""
         if (number := self._numbers.get(ticket.campaign)) is not None:
-            self._allowances[number] -= micros
+            self._set_aside(ticket.bucket, number, micros)
 
     def explain(
-        self, request: AdRequest, advertiser_id: str, product_id: str | None, campaign_id: str | None
+        self,
+        request: AdRequest,
+        advertiser_id: str,
+        product_id: str | None,
+        campaign_id: str | None,
+        bucket: Bucket | None = None,
     ) -> Explanation:
+        bucket = bucket or self.bucket(request)
         profile = read_profile(self.state.connection, request.user.id, request.time)
-        allowances = self._pacer.allowances(
-            read_spends(self.state.connection, self._numbers, request.time), request.time
-        )
-        return self.engine.explain(request, profile, allowances, advertiser_id, product_id, campaign_id)
+        micros = self._read_allowances(request.time)[bucket].micros
+        found = self.engines[bucket].explain(request, profile, micros, advertiser_id, product_id, campaign_id)
+        if not bucket.experiment_id:
+            return found
+        return replace(found, summary=f"In {bucket.title}, {found.summary}", bucket=bucket.name or None)
 
     def standings(self, advertiser_id: str | None, campaign_id: str | None, now: int) -> list[Standing]:
         """Of one campaign, an advertiser's, or all."""
-        named = [
-            (owner, name)
-            for owner, name, _ in self.engine.campaigns
+        numbers = [
+            number
+            for number, (owner, name, _) in enumerate(self.engine.campaigns)
             if advertiser_id in (None, owner) and campaign_id in (None, name)
         ]
-        if not named and (advertiser_id or campaign_id):
+        if not numbers and (advertiser_id or campaign_id):
             asked = " of ".join(filter(None, [campaign_id, advertiser_id]))
             raise DpaError(f"No campaign matches {asked}. `dpa campaigns` lists them.")
-        spends = read_spends(self.state.connection, self._numbers, now)
-        allowances, brakes = self._pacer.allowances(spends, now), self._pacer.brakes(spends, now)
-        standings, losing = [], self._losses(spends)
-        for owner, name in named:
-            number = self._numbers[owner, name]
-            campaign = self.engine.campaigns[number][2]
-            brake = next((brake for brake, stopped in brakes.items() if stopped[number]), None)
-            blockers = [budget_blocker(campaign, brake, int(allowances[number]))]
-            if campaign.goal == "retargeting":
-                blockers.append(pixel_blocker(self.state.connection, self.engine.inventory, owner))
-            found = self.engine.diagnose(
-                owner, name, now, Known(blockers, [LOSING] if losing[number] else [])
-            )
-            budget, spend = self._pacer.budgets[number], Spend(*spends[number].item())
-            standings.append(
-                Standing(**vars(found), advertiser_id=owner, campaign_id=name, budget=budget, spend=spend)
-            )
-        return standings
+        allowances = self._read_allowances(now)
+        return list(standings(self.state.connection, self.engines, self._pacer, allowances, numbers, now))
 
-    def _losses(self, spends: Spends) -> NDArray[np.bool_]:
-        return loses_on_exchanges(spends, round(self.settings.exchange_loss_limit * 1_000_000))
+    def _read_allowances(self, now: int) -> dict[Bucket, Allowance]:
+        limit, buckets = round(self.settings.exchange_loss_limit * 1_000_000), self.assignment.buckets
+        return read_allowances(self.state.connection, self._numbers, self._pacer, buckets, limit, now)
+
+    def _set_aside(self, bucket: Bucket, number: int, micros: int) -> None:
+        if allowance := self._allowances.get(bucket):
+            allowance.micros[number] -= micros

@@ -1,16 +1,21 @@
 """From a request to ads. An engine never changes: replace it whole, and no request sees a mixture."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import fields
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dpa_core.campaigns.advertisers import Campaign
 from dpa_core.eligibility import TYPES
+from dpa_core.eligibility.source import LeftOut, Source
 from dpa_core.offset.kernel import Numbers
 from dpa_core.serving.ads import Ad, render
 from dpa_core.serving.auction_settings import AuctionSettings
 from dpa_core.serving.backfill import Backfill
+from dpa_core.serving.buckets import EVERYONE, Bucket
 from dpa_core.serving.candidates import CANDIDATE, Candidates, joined
 from dpa_core.serving.champions import Champions
 from dpa_core.serving.diagnosis import Diagnosis, Known, diagnose
@@ -24,19 +29,37 @@ from dpa_core.serving.ranking import dedupe, first_price_auction, group, prelimi
 from dpa_core.serving.request import AdRequest, Page, Profile, ShopEvent, User
 from dpa_core.serving.visit import Visit
 
+Part = TypeVar("Part")
+
 
 class Engine:
-    def __init__(self, inventory: Inventory, champions: Champions, settings: AuctionSettings) -> None:
-        self.inventory, self.champions, self.settings = inventory, champions, settings
+    def __init__(
+        self,
+        inventory: Inventory,
+        champions: Champions,
+        settings: AuctionSettings,
+        bucket: Bucket = EVERYONE,
+        dpa_types: Collection[str] | None = None,
+        like: Iterable["Engine"] = (),
+    ) -> None:
+        """It shares each part that one of the engines `like` it has built from the same things."""
+        self.inventory, self.champions, self.settings, self.bucket = inventory, champions, settings, bucket
+        self._parts: dict[Hashable, Any] = {}
+        built = {
+            key: part for each in like if each.inventory is inventory for key, part in each._parts.items()
+        }
         running = {name for _, _, campaign in inventory.campaigns for name in campaign.types}
         self._types = {
-            TYPE_NAMES.index(kind.name): kind(inventory, champions, settings)
+            TYPE_NAMES.index(kind.name): self._source(built, kind)
+            if dpa_types is None or kind.name in dpa_types
+            else LeftOut(kind.name, inventory, champions, settings)
             for kind in TYPES
             if kind.name in running
         }
-        every_offer = np.arange(len(inventory.offers.groups), dtype=np.int32)
-        self._click = Predictor(champions.click, inventory, every_offer) if champions.click else None
-        self._backfill = Backfill(inventory, champions)
+        self._click = self._part(built, "click", ["click"], self._click_predictor)
+        self._backfill = self._part(
+            built, "backfill", ["recommendations"], lambda: Backfill(inventory, champions)
+        )
         self._warm_up()
 
     @property
@@ -71,7 +94,7 @@ class Engine:
     def _run(self, request: AdRequest, profile: Profile, allowance_micros: Numbers) -> Trace:
         """Every stage but rendering, which only the winners need."""
         inventory, settings = self.inventory, self.settings
-        visit = Visit.of(request, profile, allowance_micros, inventory, settings)
+        visit = Visit.of(request, profile, allowance_micros, inventory, settings, self.bucket)
         vet = partial(self._vet, visit, self._predict_clicks(visit))
         carousel = request.page.carousel
 
@@ -84,6 +107,35 @@ class Engine:
         lineups = group(ranked, inventory, settings.carousel_size if carousel else 1)
         filled = (self._backfill.fill(lineup, vet) if carousel else lineup for lineup in lineups)
         return Trace(visit, candidates, ranked, first_price_auction(filled, request.count))
+
+    def _part(
+        self,
+        built: Mapping[Hashable, Any],
+        name: str,
+        inputs: Iterable[str] | None,
+        build: Callable[[], Part],
+    ) -> Part:
+        """Models are told apart by identity, which holds while an engine that has them lives.
+
+        A shared part is a shallow copy, so that it need not keep another engine's champions in memory.
+        """
+        known = {each.name: id(getattr(self.champions, each.name)) for each in fields(Champions)} | dict(
+            self.settings
+        )
+        key = name, *(known[each] for each in (known if inputs is None else inputs))
+        part: Part = copy(built[key]) if key in built else build()
+        self._parts[key] = part
+        return part
+
+    def _source(self, built: Mapping[Hashable, Any], kind: type[Source]) -> Source:
+        build = partial(kind, self.inventory, self.champions, self.settings)
+        source = self._part(built, kind.name, kind.built_from, build)
+        source.champions, source.settings = self.champions, self.settings
+        return source
+
+    def _click_predictor(self) -> Predictor | None:
+        every_offer = np.arange(len(self.inventory.offers.groups), dtype=np.int32)
+        return Predictor(self.champions.click, self.inventory, every_offer) if self.champions.click else None
 
     def _warm_up(self) -> None:
         """Loads the compiled stages, or compiles them, so that no real request waits for that."""

@@ -28,6 +28,8 @@ class Explanation:
     products_by_stage: Mapping[str, int] = field(default_factory=dict)
     outcomes: tuple[Outcome, ...] = ()
     """Of the offers that got furthest, in that order."""
+    bucket: str | None = None
+    """The experiment's bucket that the request was served in."""
 
 
 def explain(

@@ -17,7 +17,7 @@ from dpa_core.serving.inventory import OFFER_COLUMNS, Inventory
 from dpa_core.serving.keys import ABSENT, keys_of
 from dpa_core.serving.offers import TYPE_NAMES
 from dpa_core.serving.request import Profile
-from dpa_core.serving.visit import NO_HISTORY, Visit
+from dpa_core.serving.visit import NO_HISTORY, Visit, type_columns
 
 Predict = Callable[[Candidates], Doubles]
 """One number for each candidate, and 0 for those that are dropped."""
@@ -57,7 +57,7 @@ class Predictor:
             return partial(self._predict_rows, visit)
         factored, columns, typed = self._factored, visit.columns, self._typed
         values = [
-            _for_types(name, dpa_types, *map(columns.get, typed[name]))
+            _for_types(name, dpa_types, visit.in_bucket, *map(columns.get, typed[name]))
             if name in typed
             else (prepare_one(columns, name),)
             for name in factored.asked
@@ -90,7 +90,9 @@ class Predictor:
         shared = {name: visit.columns.get(name) for name in (*self._columns, *_OF_PAIR)}
         rows = rows.with_columns(
             *(pl.lit(cell, pl.String).alias(name) for name, cell in shared.items() if name not in rows)
-        ).with_columns(dpa_type=pl.Series(TYPE_NAMES).gather(candidates["dpa_type"][live]))
+        )
+        types = pl.Series(TYPE_NAMES).gather(candidates["dpa_type"][live])
+        rows = rows.with_columns(types.alias(name) for name in type_columns(visit.in_bucket))
         for name, column in zip(_OF_PAIR, ("campaign_id", "product_id"), strict=True):
             own = getattr(visit.profile, name)
             cells = [own.get(key, shared[name]) for key in rows["advertiser_id", column].rows()]
@@ -106,9 +108,12 @@ def _extra_weight(factored: Factored, name: str, cell: str) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _for_types(name: str, dpa_types: tuple[str, ...], *cells: str | None) -> tuple[str | None, ...]:
+def _for_types(
+    name: str, dpa_types: tuple[str, ...], in_bucket: bool, *cells: str | None
+) -> tuple[str | None, ...]:
     row = {column: cell for column, cell in zip(source_columns([name]), cells, strict=True) if cell}
-    return tuple(prepare_one(row | {"dpa_type": dpa_type}, name) for dpa_type in dpa_types)
+    typed = type_columns(in_bucket)
+    return tuple(prepare_one(row | dict.fromkeys(typed, dpa_type), name) for dpa_type in dpa_types)
 
 
 @njit(cache=True)

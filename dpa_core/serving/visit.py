@@ -13,6 +13,7 @@ from dpa_core.models.recipe import OUTCOMES
 from dpa_core.offset.kernel import Ints, Numbers
 from dpa_core.search.query import context_texts
 from dpa_core.serving.auction_settings import AuctionSettings
+from dpa_core.serving.buckets import EVERYONE, LABELS, Bucket
 from dpa_core.serving.filters import Limits
 from dpa_core.serving.inventory import OFFER_COLUMNS, Inventory
 from dpa_core.serving.keys import keys_of
@@ -25,7 +26,7 @@ NO_HISTORY = {"frequency": "0", "recency": NOTHING}
 """Of a known user, with a campaign or a product that they have not seen."""
 
 _OURS = frozenset(
-    {*OFFER_COLUMNS, *OUTCOMES, *NO_HISTORY, "dpa_type"}
+    {*OFFER_COLUMNS, *OUTCOMES, *NO_HISTORY, *LABELS, "dpa_type"}
     | {"user_id", "request_id", "slot", "slot_device", "dpa_type_experiment_id"}
 )
 """Columns that a request's context cannot set."""
@@ -72,6 +73,7 @@ class Visit:
     limits: Limits
     lot: int
     """A hash of the request's id, to break ties."""
+    in_bucket: bool
 
     @classmethod
     def of(
@@ -81,14 +83,25 @@ class Visit:
         allowance_micros: Numbers,
         inventory: Inventory,
         settings: AuctionSettings,
+        bucket: Bucket = EVERYONE,
     ) -> Self:
-        columns = _columns(request, profile)
+        columns = _columns(request, profile, bucket)
         shopping = Shopping.of(profile, inventory, since=request.time - settings.just_bought_days * DAY)
         limits = Limits.of(request, columns, allowance_micros, shopping.just_bought, inventory)
-        return cls(request, profile, columns, shopping, limits, hash_under(request.id, _LOT_SEED).item() >> 1)
+        lot = hash_under(request.id, _LOT_SEED).item() >> 1
+        return cls(request, profile, columns, shopping, limits, lot, bool(bucket.name))
 
 
-def _columns(request: AdRequest, profile: Profile) -> dict[str, str]:
+def type_columns(in_bucket: bool) -> tuple[str, ...]:
+    """Those that hold an impression's DPA type.
+
+    Joined to a new experiment's id, every type would be unknown to the champions. So a bucket's impressions
+    have that feature ready-made, with the value that it has outside the experiment.
+    """
+    return ("dpa_type", "dpa_type_experiment_id") if in_bucket else ("dpa_type",)
+
+
+def _columns(request: AdRequest, profile: Profile, bucket: Bucket) -> dict[str, str]:
     """Cells are as the event store will hold them, so that training reads what was scored."""
     user, page, context = request.user, request.page, request.context
     text = page.text and page.text[:_PAGE_BYTES].encode(errors="replace")[:_PAGE_BYTES].decode(
@@ -106,6 +119,7 @@ def _columns(request: AdRequest, profile: Profile) -> dict[str, str]:
         "query": query,
         "page_text": page_text,
         "request_id": request.id,
+        **bucket.labels(context),
     }
     further = [(name, text) for name, text in context.items() if name not in _OURS and name[:1] != "_"]
     columns = {name: cell for name, text in (*further, *given.items()) if text and (cell := one_text(text))}

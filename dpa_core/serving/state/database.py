@@ -14,9 +14,25 @@ from filelock import FileLock
 
 from dpa_core.errors import DpaError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BUSY_SECONDS = 30
 _SLICE_ROWS = 20_000
+
+_SPEND_TABLES = """
+CREATE TABLE spend (
+    day INTEGER, advertiser_id TEXT, campaign_id TEXT,
+    impressions INTEGER NOT NULL DEFAULT 0, clicks INTEGER NOT NULL DEFAULT 0,
+    billed_micros INTEGER NOT NULL DEFAULT 0, waived_micros INTEGER NOT NULL DEFAULT 0,
+    exchange_micros INTEGER NOT NULL DEFAULT 0,
+    experiment_id TEXT, split INTEGER, bucket TEXT,
+    PRIMARY KEY (day, experiment_id, split, advertiser_id, campaign_id, bucket)
+) WITHOUT ROWID;
+CREATE TABLE in_flight (
+    minute INTEGER, advertiser_id TEXT, campaign_id TEXT, micros INTEGER NOT NULL,
+    experiment_id TEXT, split INTEGER, bucket TEXT,
+    PRIMARY KEY (minute, experiment_id, split, advertiser_id, campaign_id, bucket)
+) WITHOUT ROWID;
+"""
 
 _TABLES = f"""
 PRAGMA journal_mode = WAL;
@@ -42,18 +58,21 @@ END;
 CREATE TABLE following (batch INTEGER NOT NULL, sweep INTEGER NOT NULL, basis TEXT NOT NULL);
 INSERT INTO following VALUES (0, 0, '');
 CREATE TABLE forgotten (hash TEXT PRIMARY KEY, salt TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE spend (
-    day INTEGER, advertiser_id TEXT, campaign_id TEXT,
-    impressions INTEGER NOT NULL DEFAULT 0, clicks INTEGER NOT NULL DEFAULT 0,
-    billed_micros INTEGER NOT NULL DEFAULT 0, waived_micros INTEGER NOT NULL DEFAULT 0,
-    exchange_micros INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (day, advertiser_id, campaign_id)
-) WITHOUT ROWID;
-CREATE TABLE in_flight (
-    minute INTEGER, advertiser_id TEXT, campaign_id TEXT, micros INTEGER NOT NULL,
-    PRIMARY KEY (minute, advertiser_id, campaign_id)
-) WITHOUT ROWID;
+{_SPEND_TABLES}
 PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+_FROM_FORMAT_1 = f"""
+BEGIN IMMEDIATE;
+ALTER TABLE spend RENAME TO old_spend;
+ALTER TABLE in_flight RENAME TO old_in_flight;
+{_SPEND_TABLES}
+INSERT INTO spend SELECT *, '', 0, '' FROM old_spend;
+INSERT INTO in_flight SELECT *, '', 0, '' FROM old_in_flight;
+DROP TABLE old_spend;
+DROP TABLE old_in_flight;
+PRAGMA user_version = 2;
 COMMIT;
 """
 
@@ -71,6 +90,8 @@ class State:
             (version,) = self.connection.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 self.connection.executescript(_TABLES)
+            elif version == 1:
+                self.connection.executescript(_FROM_FORMAT_1)
         if version > FORMAT_VERSION:
             raise DpaError(
                 f"{self.folder} is in format {version}, and this dpa reads up to {FORMAT_VERSION}. "

@@ -38,7 +38,7 @@ class Pacer:
     def allowances(self, spends: Spends, now: int) -> NDArray[np.int64]:
         """The most that one more click may cost each campaign."""
         braked = np.any(list(self.brakes(spends, now).values()), axis=0)
-        return np.where(braked, 0, self._left(spends) - spends["in_flight_micros"])
+        return np.where(braked, 0, self.left(spends) - spends["in_flight_micros"])
 
     def brakes(self, spends: Spends, now: int) -> dict[Brake, NDArray[np.bool_]]:
         """The campaigns that each one stops."""
@@ -59,11 +59,11 @@ class Pacer:
         return {
             Brake.TOTAL: total >= self._total,
             Brake.DAILY: today >= self._daily,
-            Brake.IN_FLIGHT: in_flight >= self._left(spends),
+            Brake.IN_FLIGHT: in_flight >= self.left(spends),
             Brake.PACE: ahead,
         }
 
-    def _left(self, spends: Spends) -> NDArray[np.int64]:
+    def left(self, spends: Spends) -> NDArray[np.int64]:
         return np.asarray(
             np.minimum(self._daily - spends["today_micros"], self._total - spends["total_micros"])
         )

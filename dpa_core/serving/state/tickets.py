@@ -14,6 +14,8 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 from pydantic_core import from_json, to_json
 
+from dpa_core.serving.buckets import EVERYONE, Bucket
+
 Purpose = Literal["impression", "click", "win", "bill"]
 
 _NONCE_BYTES, _SIGNATURE_CHARACTERS = 12, 24
@@ -32,6 +34,8 @@ class Ticket(NamedTuple):
     total_budget_micros: int | None
     """As they were, should the campaign be gone by the time of the click."""
     logged: Mapping[str, str]
+    bucket: Bucket = EVERYONE
+    """Whose part of the budget pays for it, whatever has become of the experiment by then."""
 
     @property
     def campaign(self) -> tuple[str, str]:
@@ -63,7 +67,8 @@ class Seal:
                 token.encode(), (_as_text(sealed) + self._signature(nonce, purpose)).encode()
             ):
                 return None
-            return Ticket(*from_json(self._cipher.decrypt(nonce, sealed[_NONCE_BYTES:], None)))
+            ticket = Ticket(*from_json(self._cipher.decrypt(nonce, sealed[_NONCE_BYTES:], None)))
+            return ticket._replace(bucket=Bucket(*ticket.bucket))
         except (InvalidTag, ValueError):
             return None
 

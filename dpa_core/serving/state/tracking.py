@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dpa_core.clock import DAY, MINUTE
+from dpa_core.serving.buckets import LABELS
 from dpa_core.serving.state import history, journal, spend
 from dpa_core.serving.state.database import State
 from dpa_core.serving.state.forgetting import is_forgotten
@@ -19,6 +20,7 @@ from dpa_core.text import micros_as_text
 _IMPERSONAL = (
     *("advertiser_id", "campaign_id", "product_set_id", "product_group_id", "product_id", "dpa_type"),
     *("category", "product_category", "site", "page_section", "slot", "request_id"),
+    *("dpa_type_experiment_id", *LABELS),
 )
 _ON_CLICKS = ("user_id", "advertiser_id", "campaign_id", "product_id")
 _RETRIES_WITHIN = 2 * DAY
@@ -44,8 +46,8 @@ def record_impression(connection: sqlite3.Connection, ticket: Ticket, now: int) 
     }
     journal.append(connection, "impressions", impression)
     history.remember(connection, "impressions", impression)
-    spend.count(connection, ticket.campaign, now, impressions=1)
-    spend.reserve(connection, ticket.campaign, now, ticket.expected_micros)
+    spend.count(connection, ticket.campaign, ticket.bucket, now, impressions=1)
+    spend.reserve(connection, ticket.campaign, ticket.bucket, now, ticket.expected_micros)
     return True
 
 
@@ -54,8 +56,8 @@ def record_click(connection: sqlite3.Connection, ticket: Ticket, budget: Budget,
     record_impression(connection, ticket, now)
     if (shown_at := _first_of("click", connection, ticket)) is None:
         return None
-    spend.reserve(connection, ticket.campaign, shown_at, -ticket.expected_micros)
-    billed = spend.bill(connection, ticket.campaign, budget, ticket.bid_micros, now)
+    spend.reserve(connection, ticket.campaign, ticket.bucket, shown_at, -ticket.expected_micros)
+    billed = spend.bill(connection, ticket.campaign, ticket.bucket, budget, ticket.bid_micros, now)
     context = _context(connection, ticket)
     click = {"event_id": ticket.id, "timestamp": str(max(now, ticket.time))}
     own = {name: context[name] for name in _ON_CLICKS if name in context}
@@ -71,7 +73,7 @@ def record_bill(connection: sqlite3.Connection, ticket: Ticket, price_micros: in
     record_impression(connection, ticket, now)
     if _first_of("bill", connection, ticket) is None:
         return False
-    spend.count(connection, ticket.campaign, now, exchange_micros=price_micros)
+    spend.count(connection, ticket.campaign, ticket.bucket, now, exchange_micros=price_micros)
     return True
 
 

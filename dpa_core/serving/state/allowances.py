@@ -1,0 +1,58 @@
+"""What each bucket may spend now, of each campaign's budget."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured as as_table
+from numpy.lib.recfunctions import unstructured_to_structured as as_records
+from numpy.typing import NDArray
+
+from dpa_core.serving.buckets import EVERYONE, Bucket
+from dpa_core.serving.state.pacing import Pacer, loses_on_exchanges
+from dpa_core.serving.state.spend import SPEND, CampaignKey, Spends, read_spends
+
+
+class Allowance(NamedTuple):
+    """Of one bucket, or of `EVERYONE`. Each array has a place for each campaign."""
+
+    micros: NDArray[np.int64]
+    """The most that one more click may cost."""
+    losing: NDArray[np.bool_]
+    """Whether it must stay off the exchanges."""
+    spends: Spends
+    projected: Spends
+    """The campaigns' spend, had all users been served as this bucket's were. Pacing goes by this."""
+
+
+def read_allowances(
+    connection: sqlite3.Connection,
+    numbers: Mapping[CampaignKey, int],
+    pacer: Pacer,
+    buckets: Sequence[Bucket],
+    loss_limit_micros: int,
+    now: int,
+) -> dict[Bucket, Allowance]:
+    """`buckets` are all those of one split. What one of them spends changes nothing for another."""
+    connection.execute("SAVEPOINT reading")  # so that the parts add up to the whole
+    try:
+        spends = {bucket: read_spends(connection, numbers, now, bucket) for bucket in {EVERYONE, *buckets}}
+    finally:
+        connection.execute("RELEASE reading")
+    outside = as_table(spends[EVERYONE]) - sum(as_table(spends[bucket]) for bucket in buckets)
+    left = pacer.left(spends[EVERYONE])
+
+    def allowance(bucket: Bucket) -> Allowance:
+        own = spends[bucket]
+        projected = (
+            own if bucket == EVERYONE else as_records(outside + _rounded(as_table(own) / bucket.share), SPEND)
+        )
+        micros = np.minimum(_rounded(pacer.allowances(projected, now) * bucket.share), np.maximum(left, 0))
+        return Allowance(micros, loses_on_exchanges(projected, loss_limit_micros), own, projected)
+
+    return {bucket: allowance(bucket) for bucket in spends}
+
+
+def _rounded(micros: NDArray[np.floating]) -> NDArray[np.int64]:
+    return np.rint(micros).astype(np.int64)
