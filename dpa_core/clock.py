@@ -2,6 +2,8 @@
 
 import time
 from calendar import timegm
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 SECOND = 1_000_000
@@ -10,6 +12,7 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_stops: list[int] = []
 
 
 def to_micros(moment: datetime) -> int:
@@ -26,4 +29,14 @@ def iso(micros: int) -> str:
 
 
 def now() -> int:
-    return time.time_ns() // 1000
+    return _stops[-1] if _stops else time.time_ns() // 1000
+
+
+@contextmanager
+def stopped_at(moment: int) -> Iterator[None]:
+    """For simulations: inside, `now` is that moment, on every thread of this process."""
+    _stops.append(moment)
+    try:
+        yield
+    finally:
+        _stops.pop()
