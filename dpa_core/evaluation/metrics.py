@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
@@ -62,11 +63,7 @@ class Tracker:
         self._histogram = np.zeros((3, _BINS))
 
     def add(self, labels: Floats, probabilities: Floats, weights: Floats) -> None:
-        clipped = np.clip(probabilities.astype(np.float64), _EPSILON, 1 - _EPSILON)
-        bins = ((np.log(clipped / (1 - clipped)) / _LOGIT_RANGE + 1) * (_BINS / 2)).astype(np.intp)
-        for row, values in enumerate((weights, weights * labels, weights * clipped)):
-            self._histogram[row] += np.bincount(bins, values, _BINS)
-        self._loss += float((weights * log_losses(labels, probabilities)).sum())
+        self._loss += _track(self._histogram, labels, probabilities, weights)
 
     def merge(self, other: "Tracker") -> None:
         self._loss += other._loss
@@ -92,3 +89,18 @@ class Tracker:
         negatives = (self._histogram[0] - positives).clip(0)  # an undone negative may be another step's
         pairs = positives.sum() * negatives.sum()
         return float((positives * (negatives.cumsum() - negatives / 2)).sum() / pairs) if pairs else None
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _track(histogram: NDArray[np.float64], labels: Floats, probabilities: Floats, weights: Floats) -> float:
+    """Adds to each bin its events, positives and predictions, and returns the loss."""
+    loss = 0.0
+    for row, weight in enumerate(weights):
+        # In this form a diverged model's NaN has a bin too.
+        clipped = min(probabilities[row], 1 - _EPSILON) if probabilities[row] > _EPSILON else _EPSILON
+        place = int((np.log(clipped / (1 - clipped)) / _LOGIT_RANGE + 1) * (_BINS / 2))
+        histogram[0, place] += weight
+        histogram[1, place] += weight * labels[row]
+        histogram[2, place] += weight * clipped
+        loss -= weight * np.log(clipped if labels[row] > 0 else 1 - clipped)
+    return loss

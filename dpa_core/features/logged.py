@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import polars as pl
 
+from dpa_core.distinct import distinct_rows
 from dpa_core.features.bins import COUNT_BINS, HOUR_BINS
 
 _OLDEST_AGE = 120
@@ -19,7 +20,7 @@ _MOBILE = "(?i)mobile|phone|tablet|ipad|android|ios"
 @dataclass(frozen=True)
 class Feature:
     clean: Callable[[pl.Expr], pl.Expr] | None = None
-    """Normalises the feature's own column. It runs once per distinct cell."""
+    """Normalises the feature's own column."""
     parts: tuple[str, ...] = ()
     compose: Callable[[], pl.Expr] | None = None
     """Builds the feature from `parts`, for rows that do not have it ready-made."""
@@ -104,18 +105,21 @@ def _remembered(name: str, *cells: str | None) -> str | None:
 
 
 def _values(raw: pl.DataFrame, name: str) -> pl.Series:
-    ready, feature = _cleaned(raw, name), FEATURES.get(name, Feature())
-    if feature.compose is None or not ready.has_nulls():
-        return ready
-    sources = pl.DataFrame([ready, *(_cleaned(raw, part) for part in feature.parts)])
-    return sources.select(pl.coalesce(name, feature.compose().replace("", None))).to_series()
+    """A definition runs once for each distinct row of the columns that it reads."""
+    feature, columns = FEATURES.get(name, Feature()), source_columns([name])
+    present = [column for column in columns if column in raw]
+    if not present:
+        return pl.repeat(None, raw.height, dtype=pl.String, eager=True).alias(name)
+    if name in raw and not feature.clean and not (feature.compose and raw[name].has_nulls()):
+        return raw[name]
+    cells, places = distinct_rows(raw[present])
+    cells = cells.with_columns(_cleaned(column, column in present) for column in columns)
+    if feature.compose:
+        cells = cells.select(pl.coalesce(name, feature.compose().replace("", None)))
+    return cells[name].gather(places)
 
 
-def _cleaned(raw: pl.DataFrame, column: str) -> pl.Series:
-    if column not in raw.columns:
-        return pl.repeat(None, raw.height, dtype=pl.String, eager=True).alias(column)
-    cells, clean = raw[column], FEATURES.get(column, Feature()).clean
-    if clean is None:
-        return cells
-    distinct = cells.unique().drop_nulls().to_frame("cell").with_columns(value=clean(pl.col("cell")))
-    return cells.replace_strict(distinct["cell"], distinct["value"], default=None, return_dtype=pl.String)
+def _cleaned(column: str, present: bool) -> pl.Expr:
+    cell = pl.col(column) if present else pl.lit(None, pl.String)
+    clean = FEATURES.get(column, Feature()).clean
+    return (clean(cell) if clean and present else cell).alias(column)

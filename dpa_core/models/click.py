@@ -72,8 +72,10 @@ class Click(Recipe[ClickSettings]):
     def arrivals(self, head: Marks, end: int) -> Iterator[pl.DataFrame]:
         before = Position(head.end, head)
         selections = self.unlearned(before, end)
-        for chunk in self._impressions([*self.logged_columns, "clicked"], selections, ordered=False):
-            yield chunk.with_columns(_trial=True, _positive="clicked")
+        for selection in selections:
+            columns = self.store.with_gaps("impressions", self.logged_columns, selection)
+            for chunk in self._impressions([*columns, "clicked"], [selection], ordered=False):
+                yield chunk.with_columns(_trial=True, _positive="clicked")
         yield self._first_clicks(before, end, selections).with_columns(_trial=False, _positive=True)
 
     def lessons(self, stretches: Sequence[Stretch], state: Checkpoint) -> Iterator[Iterator[Examples]]:

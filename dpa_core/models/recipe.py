@@ -108,7 +108,8 @@ class Recipe(ABC, Generic[S]):
     def arrivals(self, head: Marks, end: int) -> Iterator[pl.DataFrame]:
         """The examples before `end` that are not under `head`.
 
-        Each has `_time`, `_window`, `_trial` and `_positive`; a trial has the `logged_columns` too.
+        Each has `_time`, `_window`, `_trial` and `_positive`; a trial has the `logged_columns` too, but
+        for any that is known to have no gap.
         """
 
     @abstractmethod

@@ -9,6 +9,8 @@ import polars as pl
 import sqlalchemy as sa
 
 from dpa_core.errors import Unavailable
+from dpa_core.hashing import stable_hash
+from dpa_core.sieve import Sieve
 from dpa_core.store import batch_log, revisions
 from dpa_core.store.batch_log import Batch, Load
 from dpa_core.store.batches import BatchWriter, Origin
@@ -18,7 +20,7 @@ from dpa_core.store.id_index import extend_indexes, search_indexes
 from dpa_core.store.listing import listed_groups
 from dpa_core.store.merge import merge
 from dpa_core.store.revisions import RETRACTED, Retraction
-from dpa_core.store.row_groups import RowGroup, in_chunks, read_groups, schema_for
+from dpa_core.store.row_groups import RowGroup, filled_columns, in_chunks, read_groups, schema_for
 from dpa_core.store.schema.events import batch_contents, batches, event_files, event_parts, event_row_groups
 from dpa_core.store.tombstones import Tombstones, read_tombstones
 
@@ -72,6 +74,16 @@ class EventStore:
         with self.database.read() as connection:
             return connection.scalar(query) or 0
 
+    def with_gaps(self, kind: str, columns: Sequence[str], selection: Selection) -> list[str]:
+        """Those of the columns that some selected event may lack. No event is read to tell."""
+        with self.database.read() as connection:
+            names = connection.scalars(sa.select(_FILE.name).where(*_selected_files(kind, selection))).all()
+        filled = set(columns)
+        with _files_in_place():
+            for name in names:
+                filled = filled and filled & filled_columns(str(self.files.path(name)))
+        return [name for name in columns if name not in filled]
+
     def scan(
         self, kind: str, columns: Iterable[str], selection: Selection, ordered: bool = True
     ) -> Iterator[pl.DataFrame]:
@@ -97,9 +109,14 @@ class EventStore:
         with self.database.read() as connection:
             groups = self._groups_with_ids(connection, kind, event_ids, selection) if len(event_ids) else []
             unselected = _unselected(connection, groups, selection)
+        sieve = Sieve(len(event_ids))
+        sieve.add(stable_hash(event_ids))
+        likely = [
+            chunk.filter(sieve.passes(stable_hash(chunk["event_id"])))
+            for chunk in _within(_unordered(groups, schema), selection, unselected)
+        ]
         wanted = pl.col("event_id").is_in(event_ids.implode())
-        found = [chunk.filter(wanted) for chunk in _within(_unordered(groups, schema), selection, unselected)]
-        return pl.concat([pl.DataFrame(schema=schema), *found])
+        return pl.concat([pl.DataFrame(schema=schema), *likely]).filter(wanted)
 
     def writing(self, alone: bool = False) -> AbstractContextManager[None]:
         """Whoever adds files holds this, and whoever takes events or files away holds it `alone`."""

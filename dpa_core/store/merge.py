@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import polars as pl
+import pyarrow.parquet as pq
 
 from dpa_core.store import row_groups
 from dpa_core.store.row_groups import Position, RowGroup, in_chunks, in_order, position, read_groups
@@ -70,8 +71,6 @@ def _shares(groups: Sequence[RowGroup]) -> Iterator[list[RowGroup]]:
 
 
 def _merge_to_file(groups: Sequence[RowGroup], schema: pl.Schema, folder: str) -> list[RowGroup]:
-    import pyarrow.parquet as pq  # Polars cannot append to a file
-
     path = str(Path(folder) / f"{uuid4().hex}.parquet")
     written: list[RowGroup] = []
     rows = 0

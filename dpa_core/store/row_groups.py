@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 ROW_GROUP_ROWS = 16_384
 CHUNK_ROWS = 400_000
@@ -90,6 +91,11 @@ def read_groups(groups: Sequence[RowGroup], schema: pl.Schema) -> pl.DataFrame:
         events = events.with_columns(listed if batches.all() else events["_batch"].fill_null(listed))
     flags = [name for name, dtype in schema.items() if dtype == pl.Boolean]
     return events.with_columns(events[name].fill_null(False) for name in flags)
+
+
+def filled_columns(path: str) -> set[str]:
+    """Those that the file declares to have a value in every row."""
+    return {column.name for column in pq.read_metadata(path).schema if not column.max_definition_level}
 
 
 def _scan(paths: list[str], schema: pl.Schema) -> pl.LazyFrame:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from dpa_core import clock
@@ -104,30 +105,36 @@ def ruling(decisions: Mapping[int, Decision], arrival: Arrival) -> tuple[str, ..
 def tally_arrivals(recipe: Recipe[Any], head: Marks, end: int) -> list[Arrival]:
     """Exact counts by step and window, in that order."""
     columns = recipe.logged_columns
-    by, parts = ["_due", "_window", "_late"], []
-    late_in = pl.when(pl.col("_time") < head.end).then(recipe.window_of("_time"))
-    for chunk in recipe.arrivals(head, end):
-        due = due_at(chunk["_time"].to_numpy(), head, Marks(end, recipe.batch), recipe.width)
-        missing = {
-            f"_{index}": pl.col(name).is_null() & pl.col("_trial")
-            for index, name in enumerate(columns)
-            if name in chunk and chunk[name].has_nulls()
-        }
-        counts = chunk.with_columns(_due=pl.Series(due), _late=late_in)
-        counts = counts.select(*by, "_trial", "_positive", **missing)
-        parts.append(counts.group_by(by).agg(pl.all().sum().cast(pl.Int64)))
+    parts = [_count_runs(chunk, columns, recipe.width) for chunk in recipe.arrivals(head, end) if len(chunk)]
     if not parts:
         return []
-    counted = ["_trial", "_positive", *(f"_{index}" for index in range(len(columns)))]
-    blank = parts[0].clear().with_columns(pl.lit(0, pl.Int64).alias(name) for name in counted)
-    totals = pl.concat([blank, *parts], how="diagonal").group_by(by).agg(pl.col(counted).sum())
-    totals = totals.sort(by, nulls_last=True)
+    totals = pl.concat(parts).group_by("time", "window").sum()
+    due = due_at(totals["time"].to_numpy(), head, Marks(end, recipe.batch), recipe.width)
     arrivals: dict[tuple[int, int], Arrival] = {}
-    for due_end, window, late, trials, positives, *lacking in totals.iter_rows():
+    for time, window, trials, positives, *lacking, due_end in (
+        totals.with_columns(due=due).sort("due", "window", "time").iter_rows()
+    ):
         tally = Tally(
             trials, positives, {name: count for name, count in zip(columns, lacking, strict=True) if count}
         )
-        known = arrivals.get((due_end, window), Arrival(due_end, window, Tally(), Tally(), late or 0))
-        late_tally = known.late if late is None else known.late + tally
-        arrivals[due_end, window] = replace(known, tally=known.tally + tally, late=late_tally)
+        is_late = time < head.end
+        known = arrivals.get((due_end, window), Arrival(due_end, window, Tally(), Tally(), time * is_late))
+        late = known.late + tally if is_late else known.late
+        arrivals[due_end, window] = replace(known, tally=known.tally + tally, late=late)
     return list(arrivals.values())
+
+
+def _count_runs(examples: pl.DataFrame, columns: Sequence[str], width: int) -> pl.DataFrame:
+    """Neighbours mostly share their home `window` and that of their `time`, and are counted together."""
+    times, windows = examples["_time"].to_numpy() // width, examples["_window"].to_numpy()
+    starts = np.flatnonzero(np.append(True, (times[1:] != times[:-1]) | (windows[1:] != windows[:-1])))
+    lacking = [
+        examples[name].is_null() & examples["_trial"] if name in examples else None for name in columns
+    ]
+    counts = {
+        f"count_{number}": np.add.reduceat(marks.to_numpy(), starts, dtype=np.int64)
+        if marks is not None and marks.any()
+        else np.zeros_like(starts)
+        for number, marks in enumerate([examples["_trial"], examples["_positive"], *lacking])
+    }
+    return pl.DataFrame({"time": times[starts] * width, "window": windows[starts], **counts})

@@ -22,7 +22,6 @@ def test_missing_values_are_counted_whichever_chunks_have_them():
         arrivals=lambda head, end: chunks,
         batch=1,
         width=10,
-        window_of=lambda time: pl.col(time) // 10 * 10,
     )
     (arrival,) = tally_arrivals(recipe, Marks(0, 0), 10)
     assert arrival.tally == Tally(4, 0, {"age": 1, "gender": 3})
