@@ -15,10 +15,11 @@ from dpa_core.models.conversion import ConversionSettings
 from dpa_core.models.lookalike import LookalikeSettings
 from dpa_core.models.recommendations.settings import RecommendationsSettings
 from dpa_core.models.translation.settings import TranslationSettings
+from dpa_core.reporting.settings import ReportSettings
 from dpa_core.retention.settings import RetentionSettings
 from dpa_core.section import Section, describe_mistakes
 from dpa_core.serving.auction_settings import AuctionSettings
-from dpa_core.serving.experiment_settings import ExperimentSettings
+from dpa_core.serving.experiment_settings import EXAMPLE, ExperimentSettings
 from dpa_core.serving.settings import ServingSettings
 
 
@@ -53,10 +54,12 @@ class Settings(BaseSettings):
     """The ad server. It reads this file when it starts."""
     auction: AuctionSettings = AuctionSettings()
     """How the ad server chooses ads."""
-    experiment: ExperimentSettings = ExperimentSettings()
+    experiment: ExperimentSettings = Field(ExperimentSettings(), examples=[EXAMPLE])
     """Buckets of users that are served differently, each from its own share of the budgets."""
     broad_audience: BroadAudienceSettings = BroadAudienceSettings()
     """How the bids of broad campaigns are set."""
+    reports: ReportSettings = ReportSettings()
+    """`dpa report` and the dpa_reports DAG."""
     retention: RetentionSettings = RetentionSettings()
     """What `dpa maintain` keeps."""
     advertisers: dict[str, AdvertiserSettings] = {}

@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import get_args, get_origin
 
 from pydantic import BaseModel
@@ -21,21 +21,25 @@ def settings_template() -> str:
 
 
 def _table(section: type[BaseModel], path: tuple[str, ...]) -> Iterator[str]:
-    tables = []
+    """A table that has `examples` is shown as those."""
+    tables: list[tuple[tuple[str, ...], list[str], Iterable[str]]] = []
     for name, field in section.model_fields.items():
         notes = [f"## {line}" for line in textwrap.wrap(_description(section, name), 105)]
         if isinstance(field.default, BaseModel):
-            tables.append((type(field.default), (*path, name), notes))
+            tables.append(
+                ((*path, name), notes, field.examples or _table(type(field.default), (*path, name)))
+            )
         elif get_origin(field.annotation) is dict:
-            tables.append((get_args(field.annotation)[1], (*path, name, '"ID"'), notes))
+            each = (*path, name, '"ID"')
+            tables.append((each, notes, _table(get_args(field.annotation)[1], each)))
         else:
             value = "..." if field.default is None or field.is_required() else json.dumps(field.default)
             yield from [*notes, f"# {name} = {value}"]
     yield ""
-    for inner, inner_path, notes in tables:
+    for inner_path, notes, lines in tables:
         if notes:
             yield from [f"# [{'.'.join(inner_path)}]", *notes]
-        yield from _table(inner, inner_path)
+        yield from lines
 
 
 def _description(section: type[BaseModel], name: str) -> str:

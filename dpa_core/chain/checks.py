@@ -21,6 +21,8 @@ _MIN_TRIALS = 1000
 _SILENCE_POSITIVES = 30
 _SILENCE_BASELINES = 4
 """A silent tracker is no new normal, so it is remembered for this many baselines."""
+_OF_EXPERIMENTS = ("experiment_id", "bucket", "dpa_type_experiment_id")
+"""Columns that are right to empty when an experiment ends."""
 
 
 class ValidationSettings(Section):
@@ -158,7 +160,7 @@ class _Past:
         if min(trials, usual_trials) < _MIN_TRIALS:
             return
         for column, usual in zip(self._columns, self._counts[3:, baseline].sum(axis=1), strict=True):
-            if usual < 0.1 * usual_trials:
+            if usual < 0.1 * usual_trials and column not in _OF_EXPERIMENTS:
                 measure = f"{self._counted.trials} without {column}"
                 yield Limit(measure, "max", missing.get(column, 0), int(0.9 * trials), "was it renamed?")
 

@@ -13,6 +13,26 @@ from dpa_core.text import one_text
 CHAMPION, NO_MODEL = "champion", "none"
 MILLION = 1_000_000
 
+EXAMPLE = """\
+## An example, in which a tenth of users go without Trending-Prospecting. Another id deals users out afresh.
+# id = "trending-off"
+## The bucket that reports compare the others with.
+# control = "control"
+
+# [experiment.buckets.control]
+## Of users, and of every campaign's budget. Users in no bucket are served as usual.
+# share = 0.1
+
+# [experiment.buckets.no-trending]
+# share = 0.1
+## The only DPA types that it is served. Default: all.
+# dpa_types = ["retargeting", "cross_sell", "out_of_stock", "search", "location", "conversion"]
+## The keys in which it differs from [auction].
+# auction = {}
+## In place of champions: aliases in the registry, or "none", as in { click = "next", translation = "none" }.
+# models = {}
+"""
+
 _MOST_BUCKETS = 20
 
 

@@ -1,7 +1,7 @@
 """From a bid request to a bid response."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -29,6 +29,8 @@ class Bidder:
     delivery: Delivery
     currency: str
     base_url: str
+    count: Callable[[AdRequest], None]
+    """Told of each impression that dpa could bid on, whether or not it does, unless it is a test."""
 
     def respond(self, request: BidRequest, now: int) -> dict[str, Any] | None:
         """None is no bid. Currencies are never converted."""
@@ -68,6 +70,8 @@ class Bidder:
         places = min(native.plcmtcnt, _MOST_PLACEMENTS)
         page = _page(request, imp, user is not None, advertisers)
         asked = AdRequest(request_id(now), now, user or User(), page, places + _SPARE_ADS)
+        if not request.test:
+            self.count(asked)
         for ad in self.delivery.ads(asked, on_exchange=True):
             product, assets = ad.products[0], fill_assets(native, ad)
             insecure = imp.secure and not product.image_url.startswith("https:")

@@ -1,8 +1,10 @@
 """Forgotten users, in the serving state. It holds the event store's tombstones, and never their ids."""
 
 import sqlite3
+from collections.abc import Sequence
 
 import polars as pl
+from pydantic_core import to_json
 
 from dpa_core.errors import Unavailable
 from dpa_core.hashing import hash_texts
@@ -12,10 +14,15 @@ from dpa_core.store.events import EventStore
 
 
 def is_forgotten(connection: sqlite3.Connection, user_id: str | None) -> bool:
-    if user_id is None or not (salted := connection.execute("SELECT salt FROM forgotten LIMIT 1").fetchone()):
-        return False
-    (digest,) = hash_texts([user_id], int(salted[0]))
-    return bool(connection.execute("SELECT 1 FROM forgotten WHERE hash = ?", [str(digest)]).fetchone())
+    return user_id is not None and bool(forgotten_among(connection, [user_id]))
+
+
+def forgotten_among(connection: sqlite3.Connection, users: Sequence[str]) -> set[str]:
+    if not users or not (salted := connection.execute("SELECT salt FROM forgotten LIMIT 1").fetchone()):
+        return set()
+    digests = to_json(list(map(str, hash_texts(users, int(salted[0])).tolist()))).decode()
+    query = "SELECT key FROM json_each(?) WHERE value IN (SELECT hash FROM forgotten)"
+    return {users[place] for (place,) in connection.execute(query, [digests]).fetchall()}
 
 
 def copy_tombstones(state: State, store: EventStore) -> None:

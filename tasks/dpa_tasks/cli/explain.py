@@ -16,7 +16,7 @@ from dpa_tasks.cli.options import AsJson, Home
 if TYPE_CHECKING:
     from dpa_core.serving.asking import Asked
     from dpa_core.serving.explanation import Explanation
-    from dpa_core.serving.standing import Standing
+    from dpa_core.serving.standing import BucketStanding, Standing
     from dpa_tasks.server.runtime import Runtime
 
 
@@ -37,17 +37,18 @@ def explain(
     site: Annotated[str | None, _part("The publisher's site.")] = None,
     section: Annotated[str | None, _part("The page's section.")] = None,
     text: Annotated[str | None, _part("The page's words.")] = None,
+    bucket: Annotated[str | None, _part("The experiment's bucket. Default: the user's own.")] = None,
     as_json: AsJson = False,
     home: Home = None,
 ) -> None:
     """Say why a campaign is not delivering or, for an ad request, why a product is or is not shown."""
     who = {"id": user, "age": age, "gender": gender, "location": location, "device": device}
     where = {"site": site, "section": section, "text": text}
-    for_request = request or product or any([*who.values(), *where.values()])
+    for_request = request or product or bucket or any([*who.values(), *where.values()])
     asked = _asked(request, who, where) if for_request else None
     runtime = _runtime(home)
     if asked:
-        explanations = _explanations(runtime, asked, advertiser, campaign, product)
+        explanations = _explanations(runtime, asked, advertiser, campaign, product, bucket)
         answers: list[Any] = explanations
         lines = [line for each in explanations for line in _explanation_lines(each, brief=len(answers) > 1)]
     else:
@@ -73,7 +74,10 @@ def _runtime(home: Path | None) -> "Runtime":
     except DpaError as error:
         print(f"dpa: {error} This uses the ad server's local copy.", file=sys.stderr)
     keeper.follow_events()
-    return Runtime(workspace)
+    runtime = Runtime(workspace)
+    if runtime.delivery.awaited:
+        print("dpa: The experiment is not running, as a bucket's model is missing.", file=sys.stderr)
+    return runtime
 
 
 def _asked(path: Path | None, user: dict[str, str | None], page: dict[str, str | None]) -> "Asked":
@@ -94,7 +98,12 @@ def _asked(path: Path | None, user: dict[str, str | None], page: dict[str, str |
 
 
 def _explanations(
-    runtime: "Runtime", asked: "Asked", advertiser: str | None, campaign: str | None, product: str | None
+    runtime: "Runtime",
+    asked: "Asked",
+    advertiser: str | None,
+    campaign: str | None,
+    product: str | None,
+    bucket: str | None,
 ) -> list["Explanation"]:
     delivery, request = runtime.delivery, asked.request(clock.now(), runtime.own_columns)
     inventory = delivery.engine.inventory
@@ -111,7 +120,8 @@ def _explanations(
         raise DpaError(
             f"No advertiser with campaigns has {product or campaign}. Check it, or give --advertiser."
         )
-    return [delivery.explain(request, owner, product, campaign) for owner in owners]
+    chosen = delivery.bucket(request, bucket)
+    return [delivery.explain(request, owner, product, campaign, chosen) for owner in owners]
 
 
 def _explanation_lines(explanation: "Explanation", brief: bool) -> Iterator[str]:
@@ -143,7 +153,15 @@ def _standing_lines(standing: "Standing") -> Iterator[str]:
     def of(billed: int, budget: int | None) -> str:
         return amount(billed) + ("" if budget is None else f" of {amount(budget)}")
 
-    spend, budget = standing.spend, standing.budget
+    def billed(account: "Standing | BucketStanding") -> str:
+        spend, budget = account.spend, account.budget
+        today, total = (
+            of(spend.today_micros, budget.daily_micros),
+            of(spend.total_micros, budget.total_micros),
+        )
+        return f"{today} today, and {total} in all."
+
     yield standing.summary
-    today, total = of(spend.today_micros, budget.daily_micros), of(spend.total_micros, budget.total_micros)
-    yield f"  Billed {today} today, and {total} in all."
+    yield f"  Billed {billed(standing)}"
+    for each in standing.buckets:
+        yield f"    {f'Bucket {each.bucket}' if each.bucket else 'The rest'}: {billed(each)}"

@@ -8,7 +8,7 @@ from typing import get_args
 
 from dpa_core.errors import DpaError
 from dpa_core.workspace import Workspace
-from dpa_tasks.doctor import freshness, pixels, settings, stores, versions
+from dpa_tasks.doctor import experiment, freshness, pixels, settings, stores, versions
 from dpa_tasks.doctor.findings import Area, Finding
 from dpa_tasks.doctor.freshness import stale_champions
 
@@ -39,7 +39,7 @@ def examine(workspace: Workspace) -> list[Finding]:
         findings += run("freshness", freshness.check_champions)
     if _sound(ledger) and _sound(registry):
         with _impatient_with_mlflow():
-            findings += run("versions", versions.check_registry)
+            findings += run("versions", versions.check_registry, experiment.check_aliases)
             findings += run("freshness", freshness.check_status)
     return sorted(findings, key=lambda finding: get_args(Area).index(finding.area))
 

@@ -92,8 +92,11 @@ class Tracking:
         )
 
     def champion(self, model: str) -> int | None:
+        return self.aliased(model, CHAMPION)
+
+    def aliased(self, model: str, alias: str) -> int | None:
         for registered in self.client.search_registered_models(f"name = '{registered_name(model)}'"):
-            version = self.client.get_registered_model(registered.name).aliases.get(CHAMPION)
+            version = self.client.get_registered_model(registered.name).aliases.get(alias)
             return int(version) if version else None
         return None
 

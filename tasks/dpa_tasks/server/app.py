@@ -26,16 +26,20 @@ from dpa_tasks.server.runtime import Runtime
 log = logging.getLogger(__name__)
 
 _FOLLOW_SECONDS = 0.5
+_FLUSH_SECONDS = 1
 _MISTAKES_SHOWN, _MISTAKES_READ = 5, 1000
 
 
 def create_app(runtime: Runtime) -> FastAPI:
     @asynccontextmanager
     async def following(_: FastAPI) -> AsyncIterator[None]:
-        runtime.jobs.repeat("Following catalogs and champions", runtime.follow, _FOLLOW_SECONDS)
+        runtime.jobs.repeat("Following catalogs and campaigns", runtime.follow_inventory, _FOLLOW_SECONDS)
+        runtime.jobs.repeat("Following the champions", runtime.follow_champions, _FOLLOW_SECONDS)
+        runtime.jobs.repeat("Logging requests", runtime.requests.flush, _FLUSH_SECONDS)
         runtime.jobs.repeat("Watching dpa serve", _stop_if_orphaned, _FOLLOW_SECONDS)
         yield
         runtime.jobs.stop()
+        runtime.requests.flush()
 
     app = FastAPIOffline(
         title="dpa ad server",
@@ -48,6 +52,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.include_router(health.liveness)
     for routes in (ads, exchange, tracking, events, explaining, health, pages):  # the busiest first
         app.include_router(routes.router)
+    app.include_router(ads.previewing)
     if is_demo(runtime.workspace):
         app.include_router(demo_shop.router)
     app.add_middleware(Gate, max_body_bytes=runtime.settings.max_body_bytes)

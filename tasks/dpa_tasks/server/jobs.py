@@ -36,6 +36,11 @@ class Jobs:
     def failing(self) -> list[str]:
         return sorted(marker.name for marker in self._markers.glob("*"))
 
+    def forget_failures(self) -> None:
+        """Those of an earlier server, whose jobs may not be this one's."""
+        for name in self.failing():
+            (self._markers / name).unlink(missing_ok=True)
+
     def stop(self) -> None:
         self._stop.set()
 

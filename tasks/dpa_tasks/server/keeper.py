@@ -15,7 +15,7 @@ from dpa_core import clock
 from dpa_core.serving.state import following, journal, tracking
 from dpa_core.serving.state.database import State
 from dpa_core.workspace import Workspace
-from dpa_tasks.server.champions import LocalChampions
+from dpa_tasks.server.champions import LocalChampions, roles
 from dpa_tasks.server.jobs import Jobs
 
 _CHAMPION_SECONDS = 2
@@ -55,6 +55,7 @@ class Keeper:
 
 def _keep(workspace: Workspace) -> None:
     """Says so on standard output once the champions and the history have each had a first try."""
+    LocalChampions(State(workspace.home)).keep_only(roles(workspace))
     keeper, jobs = Keeper(workspace), Jobs(State(workspace.home))
     first_tries = [
         jobs.repeat("Copying the champions", keeper.copy_champions, _CHAMPION_SECONDS),

@@ -23,6 +23,11 @@ EVENTS = Counter(
 )
 BILLED = Counter("dpa_billed_micros", "Charged for clicks", registry=_COUNTED)
 WAIVED = Counter("dpa_waived_micros", "Not charged, as the budget had ended", registry=_COUNTED)
+_BUCKET = ["experiment_id", "bucket"]
+AD_REQUESTS = Counter("dpa_ad_requests", "Ad requests, filled or not", _BUCKET, registry=_COUNTED)
+BUCKET_BILLED = Counter(
+    "dpa_bucket_billed_micros", "Charged for clicks, by bucket", _BUCKET, registry=_COUNTED
+)
 
 
 @dataclass(frozen=True, eq=False)

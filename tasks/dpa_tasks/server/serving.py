@@ -10,8 +10,10 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
+from dpa_core.serving.state.database import State
 from dpa_core.workspace import Workspace
 from dpa_tasks.ingest import store_served_events
+from dpa_tasks.server.jobs import Jobs
 from dpa_tasks.services.addresses import Address
 from dpa_tasks.services.supervisor import python_module
 
@@ -23,6 +25,7 @@ _PATIENCE_SECONDS = 20
 
 def run_server(workspace: Workspace, address: Address, workers: int) -> None:
     """Until Ctrl-C or SIGTERM."""
+    Jobs(State(workspace.home)).forget_failures()
     with TemporaryDirectory(prefix="dpa-metrics-") as metrics, _keeper(workspace) as caught_up:
         os.environ.update(DPA_HOME=str(workspace.home), PROMETHEUS_MULTIPROC_DIR=metrics)
         if not caught_up.wait(_PATIENCE_SECONDS):

@@ -103,7 +103,7 @@ def test_a_damaged_local_copy_is_refused_and_the_last_champion_stays(market):
     (scorer,) = market.home.glob("serving/champions/click-2-*/scorer.npz")
     scorer.write_bytes(scorer.read_bytes()[:-100])
 
-    server.runtime.follow()
+    server.runtime.follow_champions()
 
     health = server.health()
     assert (health["champions"]["click"], health["champions"]["conversion"]) == (1, 2)

@@ -1,21 +1,23 @@
-"""`POST /v1/ads`."""
+"""`POST /v1/ads`, and the preview's way to it."""
 
 from functools import cache
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
 
 from dpa_core import clock
 from dpa_core.serving.ads import Ad
 from dpa_core.serving.asking import Asked
+from dpa_core.serving.cells import Cell
 from dpa_core.serving.delivery import Delivery
 from dpa_core.serving.request import AdRequest
-from dpa_tasks.server.access import base_url, opts_out, runtime_of
+from dpa_tasks.server.access import base_url, needs_key, opts_out, runtime_of
 from dpa_tasks.server.metrics import ADS
 from dpa_tasks.server.quick_route import QuickRoute
 
 router = APIRouter(tags=["ads"], route_class=QuickRoute)
+previewing = APIRouter(tags=["explanations"], dependencies=[Depends(needs_key)])
 
 _NOTHING = Asked()
 _counter = cache(ADS.labels)
@@ -58,26 +60,49 @@ class ShownAds(_Documented):
     request_id: str
     champions: dict[str, int]
     """The version of each model that chose them."""
+    bucket: str | None
+    """The experiment's bucket that the user is in."""
+
+
+class Previewed(Asked):
+    bucket: Cell = None
+    """In place of the user's own. The ads' tracking URLs then count nothing."""
 
 
 @router.post("/v1/ads", response_model=ShownAds)
 async def ads(request: Request, asked: Asked = _NOTHING) -> Response:
     """The best ads, at most one of each advertiser. `Sec-GPC: 1` or `DNT: 1` drops the user."""
     runtime = runtime_of(request)
-    delivery, base = runtime.delivery, base_url(request)
+    delivery = runtime.delivery
     ad_request = asked.request(clock.now(), runtime.own_columns, personal=not opts_out(request))
+    runtime.count(delivery, ad_request)
+    return _reply(delivery, base_url(request), ad_request)
+
+
+@previewing.post("/v1/preview", response_model=ShownAds, responses={401: {"description": "It needs the key"}})
+async def preview(request: Request, asked: Previewed) -> Response:
+    """As /v1/ads, but it is not logged as a request, and may look at any bucket."""
+    runtime = runtime_of(request)
+    ad_request = asked.request(clock.now(), runtime.own_columns)
+    return _reply(runtime.delivery, base_url(request), ad_request, asked.bucket)
+
+
+def _reply(delivery: Delivery, base: str, request: AdRequest, named: str | None = None) -> Response:
+    bucket = delivery.bucket(request, named)
+    served = delivery.ads(request, bucket=bucket)
     reply = {
-        "ads": [shown(delivery, base, ad_request, ad) for ad in delivery.ads(ad_request)],
-        "request_id": ad_request.id,
-        "champions": delivery.engine.champions.versions,
+        "ads": [_shown(delivery, base, request, ad, counted=named is None) for ad in served],
+        "request_id": request.id,
+        "champions": delivery.engines[bucket].champions.versions,
+        "bucket": bucket.name or None,
     }
     return Response(to_json(reply), media_type="application/json")
 
 
-def shown(delivery: Delivery, base: str, request: AdRequest, ad: Ad) -> dict[str, object]:
+def _shown(delivery: Delivery, base: str, request: AdRequest, ad: Ad, counted: bool) -> dict[str, object]:
     _counter(ad.dpa_type).inc()
     products = []
-    for product, ticket in zip(ad.products, delivery.issue(request, ad), strict=True):
+    for product, ticket in zip(ad.products, delivery.issue(request, ad, counted), strict=True):
         impression_url, click_url = delivery.urls(base, ticket, "impression", "click")
         products.append(
             {

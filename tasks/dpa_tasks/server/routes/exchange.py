@@ -1,5 +1,6 @@
 """`POST /openrtb2/bid`."""
 
+from functools import partial
 from time import perf_counter
 
 from fastapi import APIRouter, Request, Response
@@ -22,7 +23,8 @@ _VERSION = {"x-openrtb-version": "2.6"}
 async def bid(request: Request, bid_request: BidRequest) -> Response:
     """OpenRTB 2.6 with Native 1.2. Prices are for a thousand impressions: 1000 · pCTR · bid."""
     runtime = runtime_of(request)
-    bidder = Bidder(runtime.delivery, runtime.workspace.settings.currency, base_url(request))
+    delivery, currency = runtime.delivery, runtime.workspace.settings.currency
+    bidder = Bidder(delivery, currency, base_url(request), partial(runtime.count, delivery))
     response = bidder.respond(bid_request, clock.now())
     late = 0 < (bid_request.tmax or 0) < 1000 * (perf_counter() - request.scope["started"])
     BIDS.labels("late" if late else "bid" if response else "no_bid").inc()

@@ -31,6 +31,8 @@ class Question(Asked):
     product_id: Cell = None
     request_id: Cell = None
     """That of an ad request, so that ties fall as they did for it."""
+    bucket: Cell = None
+    """In place of the user's own."""
 
 
 class Choices(BaseModel):
@@ -38,6 +40,7 @@ class Choices(BaseModel):
     sites: list[str]
     sections: list[str]
     advertisers: list[str]
+    buckets: list[str]
 
 
 @router.post("/v1/explain")
@@ -47,7 +50,8 @@ async def explain(request: Request, question: Question) -> Explanation:
     asked = question.request(clock.now(), runtime.own_columns)
     asked = replace(asked, id=question.request_id or asked.id)
     about = (question.advertiser_id, question.product_id, question.campaign_id)
-    return await asyncio.to_thread(runtime.delivery.explain, asked, *about)
+    delivery = runtime.delivery
+    return await asyncio.to_thread(delivery.explain, asked, *about, delivery.bucket(asked, question.bucket))
 
 
 @router.get("/v1/campaigns")
@@ -77,4 +81,5 @@ def choices(request: Request) -> Choices:
         sites=sorted(book.publishers),
         sections=sorted({name for publisher in book.publishers.values() for name in publisher.sections}),
         advertisers=sorted(book.advertisers),
+        buckets=sorted(runtime.delivery.experiment.buckets),
     )

@@ -14,12 +14,20 @@ from dpa_tasks.server.metrics import exposition
 router, liveness = APIRouter(tags=["operations"]), APIRouter(tags=["operations"])
 
 
+class BucketHealth(BaseModel):
+    share: float
+    models: dict[str, int]
+
+
 class Health(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     status: str = "ok"
     champions: dict[str, int]
     """The version of each model that serves."""
+    experiment_id: str | None
+    """Of the experiment that runs. One that waits for a model is named under `failing`."""
+    buckets: dict[str, BucketHealth]
     catalog_version: int
     campaigns: int
     events_waiting: int
@@ -38,9 +46,16 @@ async def ping() -> Response:
 async def health(request: Request) -> Health:
     """200 once this worker can serve."""
     runtime = runtime_of(request)
-    engine = runtime.delivery.engine
+    delivery = runtime.delivery
+    engine = delivery.engine
     return Health(
         champions=engine.champions.versions,
+        experiment_id=delivery.experiment.id,
+        buckets={
+            bucket.name: BucketHealth(share=bucket.share, models=own.champions.versions)
+            for bucket, own in delivery.engines.items()
+            if bucket.name
+        },
         catalog_version=engine.inventory.version,
         campaigns=len(engine.campaigns),
         events_waiting=journal.waiting(runtime.state),
@@ -59,6 +74,10 @@ def _gauges(now: Health) -> Iterator[Metric]:
     for model, version in now.champions.items():
         champions.add_metric([model], version)
     yield champions
+    shares = GaugeMetricFamily("dpa_bucket_share", "Of users and budgets", labels=["experiment_id", "bucket"])
+    for name, bucket in now.buckets.items():
+        shares.add_metric([now.experiment_id or "", name], bucket.share)
+    yield shares
     yield GaugeMetricFamily("dpa_catalog_version", "Of catalogs and campaigns", now.catalog_version)
     yield GaugeMetricFamily(
         "dpa_events_waiting", "Acknowledged, and not yet in the event store", now.events_waiting

@@ -10,7 +10,7 @@ from dpa_core import clock
 from dpa_core.serving.state.tickets import Purpose, Ticket
 from dpa_core.serving.state.tracking import record_bill, record_click, record_impression
 from dpa_tasks.server.access import runtime_of
-from dpa_tasks.server.metrics import BILLED, EVENTS, WAIVED
+from dpa_tasks.server.metrics import BILLED, BUCKET_BILLED, EVENTS, WAIVED
 
 router = APIRouter(tags=["tracking"], responses={403: {"description": "Not a URL that this server made"}})
 
@@ -40,6 +40,7 @@ async def click(request: Request, token: str) -> Response:
         if charge:
             runtime.delivery.note_charge(ticket, charge.billed_micros)
             BILLED.inc(charge.billed_micros)
+            BUCKET_BILLED.labels(ticket.bucket.experiment_id, ticket.bucket.name).inc(charge.billed_micros)
             WAIVED.inc(charge.waived_micros)
     return RedirectResponse(_CLICK_ID.sub(ticket.id, ticket.link), 302)
 

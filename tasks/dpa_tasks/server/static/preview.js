@@ -22,11 +22,12 @@ async function call(path, body) {
 
 function readForm() {
   const given = Object.fromEntries([...new FormData(byId("request"))].filter(([, value]) => value));
-  const { id, age, gender, location, device, site, section, text, language, floor_price, carousel, count } = given;
+  const { id, age, gender, location, device, site, section, text, language, floor_price, carousel, count, bucket } = given;
   const request = {
     user: { id, age, gender, location, device },
     page: { site, section, text, language, floor_price, carousel: Boolean(carousel) },
     count: Number(count),
+    bucket,
   };
   return [request, given];
 }
@@ -52,7 +53,7 @@ let shown = [];
 
 async function showAds() {
   const [request, { advertiser_id, product_id }] = readForm();
-  const { ads, champions, request_id } = await call("v1/ads", request);
+  const { ads, champions, request_id, bucket } = await call("v1/preview", request);
   const { id: user_id, age, gender } = request.user;
   localStorage.setItem("dpa-preview", JSON.stringify({ user_id, age, gender })); // for the demo's shop
   const winners = ads.map((ad) => ({ advertiser_id: ad.advertiser_id }));
@@ -63,7 +64,7 @@ async function showAds() {
   byId("why").replaceChildren(...nothing, ...answers.map((answer, place) => explanation(answer, place === 0)));
   draw(byId("ads"), ads);
   const versions = Object.entries(champions).map(([model, version]) => `${model} v${version}`);
-  byId("champions").textContent = versions.length ? `Champions: ${versions.join(", ")}` : "No champions yet";
+  byId("champions").textContent = `${bucket ? `Bucket ${bucket}` : "Champions"}: ${versions.join(", ") || "no models yet"}`;
   shown = ads.flatMap((ad) => ad.products.map((product) => ["impression_id", product.impression_id])).slice(0, 200);
   await showCampaigns();
 }
@@ -99,7 +100,11 @@ async function showCampaigns() {
 }
 
 async function offerChoices() {
-  for (const [name, values] of Object.entries(await call("v1/choices"))) {
+  const { buckets, ...lists } = await call("v1/choices");
+  const select = byId("request").elements.bucket;
+  select.append(...buckets.map((name) => make("option", {}, name)));
+  select.parentElement.hidden = !buckets.length;
+  for (const [name, values] of Object.entries(lists)) {
     byId(name).replaceChildren(...values.map((value) => make("option", { value })));
   }
 }
