@@ -34,6 +34,8 @@ class Target:
     target_basis: str
     """Where the target came from, or why there is none."""
     cpa_over_target: float | None
+    clearly_over: bool
+    """Whether the CPA's whole interval lies above the target."""
 
 
 def list_targets(
@@ -85,4 +87,5 @@ def _targets(rows: pl.DataFrame, targets: Mapping[str, tuple[int | None, str]]) 
             target,
             "dpa.toml" if basis == "given" else basis.removeprefix("not served: "),
             observed.value / target if observed.value is not None and target else None,
+            target is not None and (observed.low or 0) > target,
         )

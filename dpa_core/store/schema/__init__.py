@@ -1,6 +1,6 @@
 """The tables of `dpa.db`. Times are microseconds since 1970, UTC."""
 
-from dpa_core.store.schema import bids, descriptions, editions, events, feeds, ledger
+from dpa_core.store.schema import bids, descriptions, editions, events, feeds, ledger, reports
 from dpa_core.store.schema.base import alembic_version, metadata
 
 FORMAT_VERSION = 3
@@ -16,4 +16,5 @@ __all__ = [
     "feeds",
     "ledger",
     "metadata",
+    "reports",
 ]
