@@ -150,6 +150,18 @@ def adjust_bids() -> None:
         logger.info("%s, %s, %s: %.4g (%s)", *change.key, change.modifier, change.reason)
 
 
+def report() -> None:
+    """Does what `dpa report` does, for the days that end with this run's interval."""
+    from dpa_core import clock
+    from dpa_tasks.reports import publishing, wording
+
+    context = get_current_context()
+    end = context.get("data_interval_end")  # a manual run may have no interval
+    made, url = publishing.publish_daily(_workspace(), clock.to_micros(end) if end else clock.now())
+    context["ti"].xcom_push(MlflowRunLink.xcom_key, url)
+    logger.info("%s", "\n".join(wording.summary(made)))
+
+
 def check_champions() -> None:
     """Fails while a champion is stale, and says why."""
     from dpa_tasks.doctor import stale_champions

@@ -17,7 +17,7 @@ class RetentionSettings(Section):
     checkpoint_days: int = Field(35, ge=0, le=_LONGEST)
     """Keep each day's last checkpoint for this many days of data. Older rebuilds start from scratch."""
     run_days: int = Field(14, ge=1, le=_LONGEST)
-    """Keep MLflow runs and Data Docs pages for this many days of data."""
+    """Keep MLflow runs and Data Docs pages for this many days of data, and reports for this many days."""
     series_months: int = Field(2, ge=1)
     """Keep this many of each model's monthly "all windows" runs in MLflow."""
     catalog_versions: int = Field(10, ge=2)

@@ -4,6 +4,7 @@ from dpa_core import clock
 from dpa_core.catalog.descriptions import Descriptions
 from dpa_core.catalog.history import sweep_files
 from dpa_core.errors import DpaError
+from dpa_core.reporting.archive import Archive
 from dpa_core.retention.checkpoints import drop_checkpoints
 from dpa_core.retention.events import find_cuts
 from dpa_core.retention.files import delete_old_files
@@ -41,6 +42,10 @@ def maintain(workspace: Workspace) -> MaintenanceReport:
             for model in MODELS:
                 _tidy_chain(workspace, model, report)
             _tidy_catalogs(workspace, report)
+        try:
+            _tidy_reports(workspace, report)
+        except DpaError as error:
+            failures.append(error)
         report.rejects_files = delete_old_files(workspace.home / "rejects", settings.rejects_days)
         report.data_docs_pages += delete_old_files(
             workspace.home / "data_docs" / "catalog", settings.run_days
@@ -64,6 +69,13 @@ def _tidy_registry(workspace: Workspace, model: str, report: MaintenanceReport) 
         report.mlflow_runs += remove_runs(tracking, model)
     if (move := workspace.versions(model).last_move()) and move.pinned:
         report.notes.append(f"Every {model} version is kept until `dpa release {model}`.")
+
+
+def _tidy_reports(workspace: Workspace, report: MaintenanceReport) -> None:
+    if Archive(workspace).expired():
+        from dpa_tasks.reports.run_log import remove_reports
+
+        report.reports = remove_reports(workspace)
 
 
 def _tidy_events(workspace: Workspace, report: MaintenanceReport) -> None:

@@ -11,6 +11,8 @@ class MaintenanceReport:
     abandoned_steps: int = 0
     ledger_runs: int = 0
     data_docs_pages: int = 0
+    reports: int = 0
+    """Each with its MLflow run."""
     rejects_files: int = 0
     inbox_files: int = 0
     events: int = 0

@@ -11,7 +11,7 @@ from dpa_core.workspace import MODELS
 from dpa_tasks.services.airflow_services import EMBEDDED_VARIABLE
 from dpa_tasks.services.supervisor import python_module
 
-DAG_IDS = tuple(f"dpa_{name}" for name in (*MODELS, "bids", "feeds", "health", "maintenance"))
+DAG_IDS = tuple(f"dpa_{name}" for name in (*MODELS, "bids", "feeds", "health", "maintenance", "reports"))
 """In full, since a team may give its own DAGs the same prefix."""
 
 

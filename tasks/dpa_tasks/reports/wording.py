@@ -1,0 +1,116 @@
+"""A report in words: its title, its verdict, and how figures are written."""
+
+from collections.abc import Iterator
+from math import floor, log10
+
+from dpa_core.reporting.experiment import Comparison, Experiment
+from dpa_core.reporting.figures import Figure, Lift
+from dpa_core.reporting.report import Report
+from dpa_core.reporting.sizes import ASSUMED
+
+TYPE_NAMES = {
+    "retargeting": "Retargeting",
+    "cross_sell": "Cross-Sell",
+    "out_of_stock": "Out-of-Stock",
+    "search": "Search",
+    "location": "Location",
+    "conversion": "Conversion-Prospecting",
+    "trending": "Trending-Prospecting",
+}
+
+
+def title(report: Report) -> str:
+    if not report.days:
+        bounds = [f"{word} {time}" for word, time in (("from", report.start), ("until", report.end)) if time]
+        return " ".join(["No events", *bounds]).replace("T00:00:00Z", "")
+    first, last = report.days[0].day.date, report.days[-1].day.date
+    return first if first == last else f"{first} to {last}"
+
+
+def summary(report: Report) -> list[str]:
+    """The top of the page, as lines of text."""
+    flags = (f"{'Warning' if flag.warning else 'Note'}: {flag.text}" for flag in report.flags)
+    return [title(report), *headlines(report), *remarks(report), *flags]
+
+
+def headlines(report: Report) -> list[str]:
+    """One for each comparison or, with none, one for all the traffic."""
+    if not report.days:
+        return ["There is nothing to report yet."]
+    if report.experiment and report.experiment.comparisons:
+        return [_headline(each, report.experiment) for each in report.experiment.comparisons]
+    whole = report.performance
+    outcome = f"{whole.clicks:,} clicks and {whole.conversions:,} conversions"
+    spend = f", for a spend of {money(whole.spend_micros)} {report.currency}" if whole.spend_micros else ""
+    if not whole.impressions:
+        return [f"There were {outcome}{spend}. No impressions are logged."]
+    return [f"{whole.impressions:,} impressions brought {outcome}{spend}."]
+
+
+def remarks(report: Report) -> Iterator[str]:
+    """What follows the headlines."""
+    if not report.days:
+        return
+    for name, happiness in (
+        ("Conversion", report.conversion_happiness),
+        ("Trending", report.trending_happiness),
+    ):
+        figure = happiness.share
+        if figure.value is None:
+            yield f"{name} happiness is undefined: {figure.reason}."
+        else:
+            yield f"{name} happiness is {percent(figure.value)} of spend ({_range(figure)})."
+    if arriving := [each.day.date for each in report.days if each.day.conversions_arriving]:
+        yield f"Conversions are still arriving for clicks since {arriving[0]}, so CPAs will fall."
+
+
+def type_name(dpa_type: str | None) -> str:
+    return TYPE_NAMES.get(dpa_type, dpa_type) if dpa_type else "(no type)"
+
+
+def money(micros: float) -> str:
+    """With two decimals, or three significant digits if that is more."""
+    amount = micros / 1_000_000
+    return f"{amount:,.{max(2, 2 - floor(log10(amount))) if amount else 2}f}"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """Only all is 100%, and only none is 0%."""
+    text = f"{share:.{decimals}%}"
+    step = 10.0**-decimals
+    if 0 < share < 1 and float(text[:-1]) in (0, 100):
+        return f"<{step:.{decimals}f}%" if share < 0.5 else f">{100 - step:.{decimals}f}%"
+    return text
+
+
+def signed(lift: float) -> str:
+    return f"{lift:+,.1f}%".replace("-", "−")
+
+
+def p_value(chance: float) -> str:
+    return "<0.001" if chance < 0.001 else f"{chance:.3f}"
+
+
+def _headline(comparison: Comparison, experiment: Experiment) -> str:
+    lifts = comparison.lifts
+    changes = (_change("delivery", lifts.delivery), _change("spend", lifts.spend), _change("CPA", lifts.cpa))
+    condition = ", if they are of one size" if experiment.shares_from == ASSUMED else ""
+    return f"{comparison.test} against {comparison.control}{condition}: {'{}, {}, and {}'.format(*changes)}."
+
+
+def _change(name: str, lift: Lift) -> str:
+    if lift.value is None:
+        return f"{name} cannot be compared"
+    if lift.significant:
+        return f"{name} is {'up' if lift.value > 0 else 'down'} {abs(lift.value):,.1f}%"
+    if lift.value == -100:
+        return f"{name} is zero"
+    return (
+        f"{name} shows no clear change" if lift.p_value is not None else f"{name} has too little data to tell"
+    )
+
+
+def _range(share: Figure) -> str:
+    if share.low is None or share.high is None:
+        return str(share.reason)
+    return f"95% interval {percent(share.low)} to {percent(share.high)}"
