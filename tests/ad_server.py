@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 
 import httpx
 import polars as pl
@@ -18,9 +19,11 @@ from dpa_core.serving.state.database import State
 from dpa_core.store.events import Selection
 from dpa_core.workspace import MODELS, Workspace
 from dpa_tasks.ingest import store_served_events
+from dpa_tasks.registry.tracking import CHAMPION, Tracking, registered_name
 from dpa_tasks.server.app import create_app
 from dpa_tasks.server.champions import LocalChampions
 from dpa_tasks.server.runtime import Runtime
+from tests import marketplace
 
 PATIENCE_SECONDS = 300
 _BEHIND = """
@@ -51,6 +54,18 @@ def copy_champions(workspace, champions):
     for model in MODELS:
         if snapshot := getattr(champions, model):
             local.add(model, champions.versions[model], "test", snapshot.save)
+
+
+def promote(workspace, model, seed, damage=lambda: None, alias=CHAMPION):
+    from dpa_tasks.registry.models import register
+
+    tracking, snapshot = Tracking.connect(workspace), getattr(marketplace.champions(seed), model)
+    tracking.registry_id(model)
+    run = tracking.client.create_run(tracking.experiment(model)).info.run_id
+    version = register(tracking, model, run, snapshot, uuid4().hex, {})
+    damage()
+    tracking.client.set_registered_model_alias(registered_name(model), alias, version)
+    return version
 
 
 def stored(workspace, kind, *columns):

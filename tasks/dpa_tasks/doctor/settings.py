@@ -34,7 +34,9 @@ def check_advertisers(workspace: Workspace) -> Iterator[Finding]:
     if not (batch := store.newest_batch()):
         return
     for kind in reversed(KINDS):  # impressions last: they are most of the data
-        if not unseen or (span := store.span(kind, Selection(batch))) is None:
+        if not unseen or "advertiser_id" not in KINDS[kind].fields:
+            continue
+        if (span := store.span(kind, Selection(batch))) is None:
             continue
         recent = Selection(batch, span[1] - _RECENT_DAYS * DAY)
         for chunk in store.scan(kind, ["advertiser_id"], recent, ordered=False):

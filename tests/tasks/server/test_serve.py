@@ -12,26 +12,14 @@ import psutil
 
 from dpa_core.serving.state.database import State
 from dpa_core.serving.state.spend import daily_spend
-from dpa_tasks.registry.models import register
-from dpa_tasks.registry.tracking import CHAMPION, Tracking, registered_name
 from tests import marketplace
-from tests.ad_server import eventually, free_ports, served, stored
+from tests.ad_server import eventually, free_ports, promote, served, stored
 
 WOMAN = {"age": 22, "gender": "f"}
 BUDGETED = marketplace.CAMPAIGNS.replace(
     '{ goal = "prospecting", product_groups.all = { bid = 0.6',
     '{ total_budget = 25, goal = "prospecting", product_groups.all = { bid = 0.6',
 )
-
-
-def promote(workspace, model, seed, damage=lambda: None):
-    tracking, snapshot = Tracking.connect(workspace), getattr(marketplace.champions(seed), model)
-    tracking.registry_id(model)
-    run = tracking.client.create_run(tracking.experiment(model)).info.run_id
-    version = register(tracking, model, run, snapshot, uuid4().hex, {})
-    damage()
-    tracking.client.set_registered_model_alias(registered_name(model), CHAMPION, version)
-    return version
 
 
 class Traffic:
@@ -140,5 +128,8 @@ def test_a_corrupt_champion_is_refused_and_the_next_is_taken(tracked):
         server.process.terminate()
         assert server.process.wait() == 0
     assert "Traceback" not in server.log.read_text()
-    assert [batch.kind for batch in tracked.events.batches()] == ["impressions", "clicks"]
+    assert [batch.kind for batch in tracked.events.batches() if batch.kind != "requests"] == [
+        "impressions",
+        "clicks",
+    ]
     assert [path.name[:7] for path in tracked.home.glob("serving/champions/*/")] == ["click-3"]

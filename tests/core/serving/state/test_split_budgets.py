@@ -1,0 +1,155 @@
+import sqlite3
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dpa_core.campaigns.advertisers import Campaign
+from dpa_core.clock import DAY, HOUR, MINUTE
+from dpa_core.serving.buckets import EVERYONE, Assignment
+from dpa_core.serving.experiment_settings import ExperimentSettings
+from dpa_core.serving.state import journal
+from dpa_core.serving.state.allowances import read_allowances
+from dpa_core.serving.state.database import State
+from dpa_core.serving.state.pacing import Pacer, budget_of
+from dpa_core.serving.state.spend import Budget, daily_spend, read_spends
+from dpa_core.serving.state.tickets import Seal, Ticket
+from dpa_core.serving.state.tracking import Charge, record_bill, record_click, record_impression
+
+MIDNIGHT = 20_000 * DAY
+NUMBERS = {("shop", "sale"): 0}
+FORMAT_1 = Path(__file__).parent / "format_1"
+
+
+def split(a, b, id="test"):
+    """Buckets a and b, and any rest."""
+    buckets = {"a": {"share": a}, "b": {"share": b}}
+    return Assignment(ExperimentSettings(id=id, control="a", buckets=buckets)).buckets
+
+
+def campaign(**keys):
+    return Campaign(goal="prospecting", product_groups={"all": {"bid": 1}}, **keys)
+
+
+def ticket(number, bucket, bid=1_000_000):
+    logged = {"advertiser_id": "shop", "campaign_id": "sale", "product_id": "p"}
+    return Ticket(str(number), MIDNIGHT, MIDNIGHT + 9 * DAY, "", bid, 0.25, None, None, logged, bucket)
+
+
+def allowed(connection, own, buckets, now):
+    found = read_allowances(connection, NUMBERS, Pacer([own]), buckets, 1_000_000, now)
+    return [found[bucket] for bucket in buckets]
+
+
+def spend_all(connection, buckets, budget, now, name=""):
+    tickets = [ticket((name, bucket), bucket, 10**9) for bucket in buckets]
+    return [record_click(connection, each, budget, now).billed_micros for each in tickets]
+
+
+BUCKETS = [EVERYONE, *split(0.1, 0.3), *split(0.5, 0.5), *split(0.1, 0.3, "next")]
+LIMITS = st.none() | st.integers(1, 300)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.tuples(st.sampled_from(BUCKETS), st.integers(1, 60), st.integers(0, 1)), max_size=30),
+    LIMITS,
+    LIMITS,
+)
+def test_whatever_experiments_the_tickets_are_of_no_budget_and_no_share_is_overrun(clicks, daily, total):
+    billed = Counter()
+    with TemporaryDirectory() as home, State(Path(home)).write() as connection:
+        for number, (bucket, bid, day) in enumerate(sorted(clicks, key=lambda click: click[2])):
+            clicked, now = ticket(number, bucket, bid), MIDNIGHT + day * DAY
+            charge = record_click(connection, clicked, Budget(daily, total), now)
+            for key in {(day, bucket), (day, EVERYONE), (None, bucket), (None, EVERYONE)}:
+                billed[key] += charge.billed_micros
+        by_bucket = daily_spend(connection, by_bucket=True)
+        assert by_bucket["billed_micros"].sum() == billed[None, EVERYONE]
+        assert by_bucket["clicks"].sum() == len(clicks)
+    for (day, bucket), micros in billed.items():
+        assert micros <= ((total if day is None else daily) or np.inf) * bucket.share + 1e-9
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(1, 40)), max_size=12), st.integers(0, 90), st.booleans()
+)
+def test_each_bucket_gets_its_whole_share_of_what_was_left_whatever_the_others_spend(clicks, before, daily):
+    buckets, billed = split(0.1, 0.3), Counter()
+    budget = Budget(1000, None) if daily else Budget(None, 1000)
+    with TemporaryDirectory() as home, State(Path(home)).write() as connection:
+        record_click(connection, ticket("before", EVERYONE, 10 * before), budget, MIDNIGHT)
+        for number, (place, bid) in enumerate(clicks):
+            charge = record_click(connection, ticket(number, buckets[place], bid), budget, MIDNIGHT)
+            billed[place] += charge.billed_micros
+        billed.update(dict(enumerate(spend_all(connection, buckets, budget, MIDNIGHT))))
+    assert [billed[place] for place in range(3)] == [tenths * (100 - before) for tenths in (1, 3, 6)]
+
+
+def test_new_shares_split_what_is_left_and_the_end_returns_it(tmp_path):
+    own, now = campaign(total_budget=100), MIDNIGHT
+    with State(tmp_path).write() as connection:
+        assert spend_all(connection, split(0.2, 0.2)[:1], budget_of(own), now) == [20_000_000]
+        now += HOUR
+        before, after, ended = (
+            [each.micros[0] / 1e6 for each in allowed(connection, own, buckets, now)]
+            for buckets in (split(0.2, 0.2), split(0.4, 0.4), [EVERYONE])
+        )
+    assert (before, after, ended) == ([0, 20, 60], [32, 32, 16], [80])
+
+
+def test_reserves_and_exchange_losses_hold_only_their_own_bucket(tmp_path):
+    own, buckets = campaign(total_budget=100), split(0.1, 0.3)
+    with State(tmp_path).write() as connection:
+        record_impression(connection, ticket(1, buckets[0], 8_000_000), MIDNIGHT)
+        record_bill(connection, ticket(2, buckets[1], 4_000_000), 300_000, MIDNIGHT)
+        found = allowed(connection, own, buckets, MIDNIGHT)
+    assert [(each.micros[0] / 1e6, each.losing[0]) for each in found] == [(8, False), (29, True), (60, False)]
+
+
+def test_an_experiment_that_starts_at_noon_paces_each_bucket_over_the_afternoon(tmp_path):
+    own, billed = campaign(daily_budget=240), Counter()
+    with State(tmp_path).write() as connection:
+        for now in range(MIDNIGHT, MIDNIGHT + DAY, 20 * MINUTE):
+            quarter = (now - MIDNIGHT) // (6 * HOUR)
+            buckets = [EVERYONE] if quarter < 2 else split(0.25, 0.25)
+            for place, bucket in enumerate(buckets):
+                while allowed(connection, own, buckets, now)[place].micros[0] >= 500_000:
+                    clicked = ticket(billed.total(), bucket, 500_000)
+                    charge = record_click(connection, clicked, budget_of(own), now)
+                    billed[quarter, bucket.name] += charge.billed_micros / 1e6
+
+    # By noon it has spent 127, an hour ahead of an even pace. That leaves 113, and 60 for six hours.
+    assert [billed[2, name] for name in ("a", "b", "")] == [15, 15, 30]
+    assert [billed[2, name] + billed[3, name] for name in ("a", "b", "")] == [28, 28, 56.5]
+
+
+def test_format_1_keeps_its_spend_and_its_tracking_urls_still_count(tmp_path):
+    (tmp_path / "serving").mkdir()
+    old = sqlite3.connect(tmp_path / "serving/state.db")
+    old.executescript((FORMAT_1 / "state.sql").read_text())
+    old.close()
+    seal = Seal("a secret of the tests")
+    clicked, shown = (
+        seal.open(token, "click") for token in (FORMAT_1 / "click_tokens.txt").read_text().split()
+    )
+
+    state = State(tmp_path)
+
+    assert read_spends(state.connection, NUMBERS, MIDNIGHT).item() == (4_000_000, 4_000_000, 500_000, 700)
+    assert journal.waiting(state) == 5
+    with state.write() as connection:
+        charges = [
+            record_click(connection, each, Budget(5_000_000, None), MIDNIGHT) for each in (clicked, shown)
+        ]
+    assert charges == [None, Charge(1_000_000, 1_000_000)]
+    assert daily_spend(state.connection).row(0)[1:] == ("shop", "sale", 3, 3, 5_000_000, 1_000_000, 700)
+
+    (tmp_path / "new").mkdir()
+    schema = "SELECT name, sql FROM sqlite_schema ORDER BY name"
+    migrated, new = (each.connection.execute(schema).fetchall() for each in (state, State(tmp_path / "new")))
+    assert migrated == new
