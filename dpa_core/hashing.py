@@ -12,6 +12,8 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
+from dpa_core.views import SHORT_BYTES, Addresses, Views, Words, bytes_of, inlined, length_of
+
 Hashes = NDArray[np.uint64]
 
 
@@ -24,11 +26,16 @@ def mix(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
-@njit(inline="always")
+@inlined
+def _step(state: np.uint64, byte: np.uint64) -> np.uint64:
+    return (state ^ byte) * np.uint64(0x100000001B3)  # FNV-1a
+
+
+@inlined
 def _hash_span(data: NDArray[np.uint8] | bytes, begin: int, end: int, seed: np.uint64) -> np.uint64:
     state = mix(seed)
     for position in range(begin, end):
-        state = (state ^ np.uint64(data[position])) * np.uint64(0x100000001B3)  # FNV-1a
+        state = _step(state, np.uint64(data[position]))
     return mix(state)
 
 
@@ -37,6 +44,28 @@ def _hash_bytes(offsets: NDArray[np.int64], data: NDArray[np.uint8] | bytes, see
     hashes = np.empty(len(seeds), np.uint64)
     for row in range(len(seeds)):
         hashes[row] = _hash_span(data, offsets[row], offsets[row + 1], seeds[row])
+    return hashes
+
+
+@inlined
+def _hash_short(head: np.uint64, tail: np.uint64, length: int, seed: np.uint64) -> np.uint64:
+    """`_hash_span` of a short cell. It has no branch, so the processor hashes several at once."""
+    state = mix(seed)
+    for position in range(SHORT_BYTES):
+        word = head if position < 4 else tail
+        stepped = _step(state, (word >> np.uint64(8 * ((position + 4) % 8))) & np.uint64(0xFF))
+        state = stepped if position < length else state
+    return mix(state)
+
+
+@njit(cache=True, nogil=True)
+def _hash_cells(words: Words, buffers: Addresses, seeds: Hashes) -> Hashes:
+    hashes = np.empty(len(seeds), np.uint64)
+    for row in range(len(seeds)):
+        hashes[row] = _hash_short(words[2 * row], words[2 * row + 1], length_of(words, row), seeds[row])
+    for row in range(len(seeds)):
+        if length_of(words, row) > SHORT_BYTES:
+            hashes[row] = _hash_span(bytes_of(words, buffers, row), 0, length_of(words, row), seeds[row])
     return hashes
 
 
@@ -49,13 +78,8 @@ def stable_hash(text: pl.Series, seed: int | Hashes = 0) -> Hashes:
     """One hash per row; null hashes as the empty text. Pass hashes as `seed` to chain columns."""
     if text.is_empty():
         return np.empty(0, np.uint64)
-    array = text.cast(pl.String).fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-    _, offsets, data = array.buffers()
-    return _hash_bytes(
-        np.frombuffer(offsets, np.int64)[array.offset :],
-        np.frombuffer(data, np.uint8),
-        np.full(len(text), seed, np.uint64),
-    )
+    views = Views.of(text)
+    return _hash_cells(views.words, views.buffers, np.full(len(text), seed, np.uint64))
 
 
 def hash_texts(texts: Iterable[str], seed: int = 0) -> Hashes:
@@ -76,3 +100,16 @@ def hash_columns(frame: pl.DataFrame, columns: Iterable[str]) -> Hashes:
     for column in columns:
         hashes = stable_hash(frame[column], hashes)
     return hashes
+
+
+def among(hashes: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
+    """Which of the hashes are among those, which are sorted."""
+    if not len(ordered):
+        return np.zeros(len(hashes), bool)
+    return np.equal(ordered.take(np.searchsorted(ordered, hashes), mode="clip"), hashes)
+
+
+def in_both(some: Hashes, others: Hashes) -> Hashes:
+    """Both are sorted, and so is the result. It takes time by the size of the smaller."""
+    few, many = sorted((some, others), key=len)
+    return few[among(few, many)]

@@ -15,6 +15,7 @@ from dpa_core.feeds.mapping import Mapping
 from dpa_core.feeds.money import MoneyReader
 from dpa_core.feeds.source import Chunk, Table
 from dpa_core.feeds.times import TimeReader
+from dpa_core.views import Views
 
 ROUNDED_ID = r"^[0-9]([.,][0-9]+)?[Ee]\+[0-9]{2}$"
 
@@ -141,6 +142,9 @@ class Cleaner:
 
 
 def _read_flag(text: pl.Series) -> Parsed:
+    flags = text == "1"
+    if (flags | (text == "0")).all():
+        return Parsed(flags, {})
     flags = text.str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
     reason = "is not 0 or 1; translate other values under [values.clicked] in a mapping file"
     return Parsed(flags, {reason: flags.is_null() & text.is_not_null()})
@@ -167,7 +171,7 @@ def _rounded_ids(events: pl.DataFrame, kind: Kind) -> Iterator[_Fault]:
         if (
             name.endswith("_id")
             and name in (*kind.fields, *CONTEXT)
-            and events[name].str.contains("+", literal=True).any()
+            and ord("+") in Views.of(events[name]).from_end(3)
         ):
             yield name, reason, events[name].str.contains(ROUNDED_ID)
 

@@ -13,6 +13,7 @@ from dpa_core.feeds.mapping import Mapping
 from dpa_core.feeds.source import MAX_CELL_CHARACTERS, Chunk
 from dpa_core.store.row_groups import TYPED_COLUMNS
 from dpa_core.text import as_text
+from dpa_core.views import Views
 
 _RESERVED = frozenset({*TYPED_COLUMNS, "_row", "_identity"} - FIELDS)
 _LISTED_COLUMNS = 40
@@ -149,7 +150,7 @@ class ColumnMapper:
                 f"{self._source}: column {name!r} holds {column.dtype}, which has no form as text. "
                 "List it under `drop` in a mapping file."
             ) from error
-        if (text.str.len_bytes() > MAX_CELL_CHARACTERS).any():
+        if Views.of(text).lengths.max(initial=0) > MAX_CELL_CHARACTERS:
             overlong = numbers.filter(text.str.len_chars() > MAX_CELL_CHARACTERS)
             if len(overlong):
                 raise DpaError(

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from dpa_core.errors import DpaError
 from dpa_core.feeds.kinds import PAYLOAD_DIGEST
+from dpa_core.feeds.staging import Piece, Staging
+from dpa_core.hashing import Hashes, in_both
 from dpa_core.store.batch_log import Load
 from dpa_core.store.batches import Origin
 from dpa_core.store.events import EventStore, Selection
@@ -59,6 +62,20 @@ class Sieve:
     kind: str
     tombstones: Tombstones
     earlier: Load | None
+
+    def stored_ids(self, staging: Staging) -> Hashes:
+        """In order, the hashes of the file's ids that a store may hold."""
+        if self.earlier or not any("event_id" in piece.columns for piece in staging.pieces):
+            return np.empty(0, np.uint64)
+        found = [store.known_ids(self.kind, staging.identities) for store in self.stores]
+        return np.sort(np.concatenate(found))
+
+    def passes_whole(self, piece: Piece, stored_ids: Hashes) -> bool:
+        """Whether `new_events` would certainly keep every row. It reads little or nothing to tell."""
+        if self.earlier or len(in_both(piece.identities, stored_ids)):
+            return False
+        markers = self.tombstones.hashes.keys() & set(piece.columns)
+        return not (markers and self.tombstones.cover(piece.read(markers)).any())
 
     def new_events(self, distinct: Distinct) -> Distinct:
         theirs = self.tombstones.cover(distinct.events)

@@ -11,7 +11,7 @@ import polars as pl
 
 from dpa_core.errors import DpaError
 from dpa_core.feeds.cleaning import Reading
-from dpa_core.feeds.duplicates import Sieve, earlier_load
+from dpa_core.feeds.duplicates import Distinct, Sieve, earlier_load
 from dpa_core.feeds.faults import BadRow
 from dpa_core.feeds.implied import with_implied
 from dpa_core.feeds.intake import Intake
@@ -22,6 +22,7 @@ from dpa_core.feeds.parquet import FrameTable
 from dpa_core.feeds.payloads.rows import FOREIGN_VALUE
 from dpa_core.feeds.payloads.table import PayloadTable, holds_payloads
 from dpa_core.feeds.rejects import Rejects
+from dpa_core.feeds.repeats import find_repeats, without_repeats
 from dpa_core.feeds.source import Table, inspect_source
 from dpa_core.feeds.staging import Staging
 from dpa_core.feeds.tables import open_table
@@ -159,8 +160,7 @@ class _Load:
         return replace(report, left_out=left_out, notes=[*notes, *dict.fromkeys(report.notes)])
 
     def _read(self, table: Table, reading: Reading) -> Intake:
-        intake = Intake(self.name, table, reading, self.scratch)
-        intake.read(self.rejects, self.progress)
+        intake = Intake(self.name, table, reading, self.scratch, self.rejects, self.progress)
         self.check_unchanged()
         return intake
 
@@ -183,11 +183,11 @@ class _Load:
             left_out=dict(sum((intake.left_out for intake in intakes[1:]), intakes[0].left_out)),
         )
         for intake in filled:
-            report = self._commit(intake.kind, intake.staging, report)
+            report = self._commit(intake.staging, report)
         return report
 
-    def _commit(self, kind: str, staging: Staging, report: IngestReport) -> IngestReport:
-        store, source = self.stores[-1], printable_name(self.name)
+    def _commit(self, staging: Staging, report: IngestReport) -> IngestReport:
+        store, kind, source = self.stores[-1], staging.kind, printable_name(self.name)
         origin = Origin(
             kind,
             source,
@@ -216,21 +216,34 @@ class _Load:
         self, sieve: Sieve, staging: Staging, writer: BatchWriter, report: IngestReport
     ) -> IngestReport:
         """Until here, the report counts every good row as a duplicate."""
-        for distinct, done in staging.distinct():
-            new = sieve.new_events(distinct)
-            writer.overlaps(new.earlier_batches)
-            for stored_kind, events in with_implied(sieve.kind, new.events):
-                writer.add(stored_kind, events)
-            report = replace(
-                report,
-                accepted=report.accepted + len(new.events),
-                duplicates=report.duplicates - len(new.events) - new.forgotten,
-                forgotten=report.forgotten + new.forgotten,
-                conflicts=report.conflicts + len(new.conflicts),
-                conflicting_ids=sorted({*report.conflicting_ids, *new.conflicts.unique().bottom_k(3)})[:3],
-            )
-            self.progress("storing", done)
+        repeats, stored_ids = find_repeats(staging), sieve.stored_ids(staging)
+        for number, piece in enumerate(staging.pieces):
+            if number not in repeats and sieve.passes_whole(piece, stored_ids):
+                accepted = len(piece.identities)
+                for draft in piece.drafts:
+                    writer.take(draft)
+                report = replace(
+                    report, accepted=report.accepted + accepted, duplicates=report.duplicates - accepted
+                )
+            else:
+                new = sieve.new_events(without_repeats(piece.read(piece.columns), repeats.get(number)))
+                writer.overlaps(new.earlier_batches)
+                for stored_kind, events in with_implied(sieve.kind, new.events):
+                    writer.add(stored_kind, events)
+                report = _counting(report, new)
+            self.progress("storing", (number + 1) / len(staging.pieces))
         return report
+
+
+def _counting(report: IngestReport, new: Distinct) -> IngestReport:
+    return replace(
+        report,
+        accepted=report.accepted + len(new.events),
+        duplicates=report.duplicates - len(new.events) - new.forgotten,
+        forgotten=report.forgotten + new.forgotten,
+        conflicts=report.conflicts + len(new.conflicts),
+        conflicting_ids=sorted({*report.conflicting_ids, *new.conflicts.unique().bottom_k(3)})[:3],
+    )
 
 
 @contextmanager

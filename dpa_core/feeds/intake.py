@@ -1,7 +1,7 @@
 """Reading one table's rows as one kind of event: each is left out, rejected or staged."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -19,23 +19,27 @@ _PREVIEW_ROWS = 5
 
 
 class Intake:
-    def __init__(self, name: str, table: Table, reading: Reading, scratch: Path) -> None:
+    """Has read the whole table, once it is made."""
+
+    def __init__(
+        self, name: str, table: Table, reading: Reading, scratch: Path, rejects: Rejects, progress: Progress
+    ) -> None:
         self._table = table
         self._cleaner = Cleaner(name, table, reading)
         self._columns: dict[str, None] = {}
         self.kind = reading.kind.name
-        self.staging = Staging(scratch / self.kind)
         self.left_out: Counter[str] = Counter()
         self.preview = pl.DataFrame()
+        self.staging = Staging(self.kind, scratch, self._good_rows(rejects, progress))
 
-    def read(self, rejects: Rejects, progress: Progress) -> None:
+    def _good_rows(self, rejects: Rejects, progress: Progress) -> Iterator[pl.DataFrame]:
         if self._table.header:
             self._cleaner.check_header(self._table.header)
         for chunk in self._table.chunks():
             if len(chunk.numbers):
                 self._columns |= dict.fromkeys(chunk.rows.columns)
             cleaned = self._cleaner.clean(self._cleaner.mapper.wanted(chunk, self.left_out))
-            self.staging.add(cleaned.events)
+            yield cleaned.events
             rejects.add(cleaned.bad_rows)
             if self.preview.is_empty():
                 first = with_times_as_text(self.kind, cleaned.events.head(_PREVIEW_ROWS))

@@ -13,15 +13,18 @@ def content_keys(events: pl.DataFrame) -> Hashes:
     """A sum over each row's cells, so neither the order of columns nor blank ones matter."""
     total = np.zeros(events.height, np.uint64)
     for column in events:
-        present = column.fill_null(False) if column.dtype == pl.Boolean else column.is_not_null()
-        if not present.any():
+        if column.null_count() == len(column):
             continue
         seed = _hash_of(column.name)
         if column.dtype == pl.String:
             cells = stable_hash(column, seed)
         else:
             cells = _mixed(column.cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64) ^ np.uint64(seed))
-        total += cells if present.all() else cells * present.to_numpy()
+        if column.dtype == pl.Boolean:  # false is as blank
+            cells *= column.fill_null(False).to_numpy()
+        elif column.has_nulls():
+            cells *= column.is_not_null().to_numpy()
+        total += cells
     return _mixed(total)
 
 

@@ -1,100 +1,76 @@
-"""A file's good rows, parked on disk until the whole file has been judged."""
+"""A file's good rows, parked on disk until the whole file has been judged.
 
-from collections.abc import Iterator
+They are parked as the event files that they will be, so a chunk with nothing to take out is written once.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from dpa_core.feeds.duplicates import Distinct, without_their_items
-from dpa_core.feeds.keys import content_keys, fingerprint_part, keys_of_repeats
+from dpa_core.feeds.implied import with_implied, with_times_as_text
+from dpa_core.feeds.keys import content_keys, fingerprint_part
 from dpa_core.hashing import Hashes, stable_hash
+from dpa_core.side_by_side import side_by_side
+from dpa_core.store.batches import Draft, write_draft
 
-_SMALL_ROWS = 20_000
+
+@dataclass(frozen=True)
+class Piece:
+    """One chunk. It keeps 8 bytes a row in memory."""
+
+    drafts: Sequence[Draft]
+    """Of its events, and then of those that they imply."""
+    identities: Hashes
+    """In order."""
+    sums: Hashes
+    """Its part of the fingerprint."""
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.drafts[0].contents.columns
+
+    def read(self, columns: Iterable[str]) -> pl.DataFrame:
+        """Those of the columns that it has, and `event_id` in any case."""
+        wanted = [name for name in self.columns if name in {*columns, "event_id"}]
+        events = pl.read_parquet(self.drafts[0].path, columns=wanted, glob=False, hive_partitioning=False)
+        return events if "event_id" in events else events.with_columns(event_id=pl.lit(None, pl.String))
 
 
 class Staging:
-    """Keeps 8 bytes a row in memory, and the first chunk if it is small."""
-
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, kind: str, folder: Path, chunks: Iterable[pl.DataFrame]) -> None:
+        """Takes chunks of cleaned events. Some are written while the next is read."""
+        self.kind = kind
         self._folder = folder
-        self._chunks: list[pl.LazyFrame] = []
-        self._identities: list[Hashes] = []
-        self._sums = np.zeros(2, np.uint64)
-        self.rows = 0
+        self.pieces = side_by_side(self._park, (events for events in chunks if not events.is_empty()))
+        self.rows = sum(len(piece.identities) for piece in self.pieces)
 
     @property
     def fingerprint(self) -> str:
-        return f"{self.rows}-{self._sums[0]:016x}{self._sums[1]:016x}"
+        sums = np.sum([piece.sums for piece in self.pieces], axis=0)
+        return f"{self.rows}-{sums[0]:016x}{sums[1]:016x}"
 
-    def add(self, events: pl.DataFrame) -> None:
-        if events.is_empty():
-            return
-        identities = keys = content_keys(events)
-        if "event_id" in events:
-            identities = np.where(events["event_id"].is_null(), keys, stable_hash(events["event_id"]))
-        else:
-            events = events.with_columns(event_id=pl.lit(None, pl.String))
-        rows = np.arange(self.rows, self.rows + events.height)
-        self._chunks.append(self._park(events.with_columns(_key=keys, _identity=identities, _row=rows)))
-        self._identities.append(identities)
-        self._sums += fingerprint_part(keys)
-        self.rows += events.height
+    @cached_property
+    def identities(self) -> Hashes:
+        """Of all rows, in order."""
+        hashes = np.concatenate([piece.identities for piece in self.pieces])
+        hashes.sort()
+        return hashes
 
-    def distinct(self) -> Iterator[tuple[Distinct, float]]:
-        """The rows with their final keys, in chunks, each with the share of all rows given so far."""
-        repeats = self._repeats()
-        for done, chunk in enumerate(self._chunks, 1):
-            events, conflicts = chunk.drop("_identity").collect(), pl.Series(dtype=pl.String)
-            if repeats is not None:
-                events, conflicts = _without_repeats(events, repeats)
-            yield Distinct(events.drop("_row"), conflicts), done / len(self._chunks)
-
-    def _park(self, events: pl.DataFrame) -> pl.LazyFrame:
-        if not self._chunks and events.height <= _SMALL_ROWS:
-            return events.lazy()
-        self._folder.mkdir(exist_ok=True)
-        path = self._folder / f"{len(self._chunks)}.parquet"
-        events.write_parquet(path, compression="lz4", statistics=False)
-        return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-    def _repeats(self) -> pl.DataFrame | None:
-        """The rows, if any, that repeat an id, or the whole of a row without one.
-
-        Of the copies of an id, the earliest is no repeat; its key breaks a tie, never its place in the file.
-        """
-        identities = np.concatenate(self._identities)
-        self._identities = [identities]
-        identities.sort()
-        repeated = pl.Series(np.unique(identities[1:][identities[1:] == identities[:-1]]))
-        if repeated.is_empty():
-            return None
-        columns = pl.concat(
-            chunk.select("_identity", "event_id", "timestamp", "_key", "_row") for chunk in self._chunks
-        )
-        same = ["_identity", "event_id"]
-        return (
-            columns.filter(pl.col("_identity").is_in(repeated.implode()))
-            .sort("timestamp", "_key")
-            .with_columns(
-                occurrence=pl.int_range(pl.len(), dtype=pl.UInt64).over(same),
-                differs=pl.col("_key") != pl.col("_key").first().over(same),
-            )
-            .filter(pl.col("occurrence") > 0)
-            .collect()
-        )
+    def _park(self, events: pl.DataFrame) -> Piece:
+        keys = content_keys(events)
+        events = with_times_as_text(self.kind, events).with_columns(_key=keys)
+        drafts = [write_draft(self._folder, *stored) for stored in with_implied(self.kind, events)]
+        return Piece(drafts, np.sort(identities(events)), fingerprint_part(keys))
 
 
-def _without_repeats(events: pl.DataFrame, repeats: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """Equal rows get keys of their own, and copies of an id go. Also gives the ids of copies that differ."""
-    own = repeats.filter(pl.col("_row").is_between(events["_row"][0], events["_row"][-1]))
-    equal, copies = own.filter(pl.col("event_id").is_null()), own.drop_nulls("event_id")
-    if len(equal):
-        keys = keys_of_repeats(equal["_key"].to_numpy(), equal["occurrence"].to_numpy())
-        places = events["_row"].search_sorted(equal["_row"])
-        events = events.with_columns(events["_key"].clone().scatter(places, pl.Series(keys)))
-    differing = copies.filter("differs")
-    if len(copies):
-        events = without_their_items(events, pl.col("_row").is_in(differing["_row"].implode()))
-        events = events.filter(~pl.col("_row").is_in(copies["_row"].implode()))
-    return events, differing["event_id"]
+def identities(events: pl.DataFrame) -> Hashes:
+    """The hash of each row's id, or its key if it has none."""
+    keys = events["_key"].to_numpy()
+    if "event_id" not in events:
+        return keys
+    ids = events["event_id"]
+    return np.where(ids.is_null(), keys, stable_hash(ids)) if ids.has_nulls() else stable_hash(ids)

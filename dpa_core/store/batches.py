@@ -1,21 +1,23 @@
 """Adding events: files are written first, and one transaction lists them as a batch."""
 
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from types import TracebackType
 from typing import Self
+from uuid import uuid4
 
 import polars as pl
 import sqlalchemy as sa
 
 from dpa_core import clock
-from dpa_core.store import row_groups
 from dpa_core.store.database import Database
+from dpa_core.store.event_file import Contents, write_events
 from dpa_core.store.files import FileStore
 from dpa_core.store.id_index import extend_indexes
 from dpa_core.store.listing import Extent, WrittenFile, list_file, new_file_name
-from dpa_core.store.row_groups import in_order, schema_for
 from dpa_core.store.schema.events import batch_contents, batch_overlaps, batches, event_parts
 
 
@@ -33,6 +35,24 @@ class Origin:
     mapping_digest: str
     advertiser_id: str | None
     """The advertiser that the whole file was loaded for, if any."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An event file in a scratch folder, which a batch may take as it is."""
+
+    path: Path
+    kind: str
+    contents: Contents
+
+
+def write_draft(folder: Path, kind: str, events: pl.DataFrame) -> Draft:
+    path = folder / f"{uuid4().hex}.parquet"
+    with path.open("wb") as file:
+        contents = write_events(file, events)
+        file.flush()
+        os.fsync(file.fileno())  # now, beside other work, and not while the batch holds its lock
+    return Draft(path, kind, contents)
 
 
 class BatchWriter:
@@ -55,15 +75,16 @@ class BatchWriter:
         """Writes events in their stored form as one file."""
         if events.is_empty():
             return
-        schema = schema_for(events.columns)
-        filled = pl.DataFrame([column.cast(schema[column.name]) for column in events if column.count()])
-        events = in_order(filled).rechunk()
-        name = new_file_name(kind, events["timestamp"][0])
-        size = row_groups.ROW_GROUP_ROWS
+        name = new_file_name(kind, int(events["timestamp"].to_numpy().min()))
         with self._files.create(name) as file:
-            events.write_parquet(file, compression="lz4", statistics=False, row_group_size=size)
-        groups = [Extent.of(group) for group in events.iter_slices(size)]
-        self._written.append(WrittenFile(name, kind, events.columns, groups))
+            contents = write_events(file, events)
+        self._written.append(WrittenFile(name, kind, contents.columns, contents.groups))
+
+    def take(self, draft: Draft) -> None:
+        """Moves its file into the store."""
+        name = new_file_name(draft.kind, draft.contents.groups[0].first_time)
+        self._files.take(name, draft.path)
+        self._written.append(WrittenFile(name, draft.kind, draft.contents.columns, draft.contents.groups))
 
     def overlaps(self, earlier_batches: Iterable[int]) -> None:
         """Notes that rows were left out because these batches hold their ids."""

@@ -1,6 +1,7 @@
 """Immutable files under one root: events, checkpoints and reports."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,21 +23,33 @@ class FileStore:
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
         """The file is on disk when the block ends, so a transaction may list it. A failure removes it."""
-        path = self.path(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with path.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-        except BaseException:
-            path.unlink(missing_ok=True)
-            raise
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        with self._adding(name) as path, path.open("wb") as file:
+            yield file
+
+    def take(self, name: str, local: Path) -> None:
+        """Like `create`, for a finished file, which is moved here."""
+        with self._adding(name) as path:
+            shutil.move(local, path, shutil.copyfile)
 
     def delete(self, name: str) -> None:
         self.path(name).unlink(missing_ok=True)
+
+    @contextmanager
+    def _adding(self, name: str) -> Iterator[Path]:
+        path = self.path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield path
+            _sync(path)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+        _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

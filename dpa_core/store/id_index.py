@@ -15,10 +15,12 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from dpa_core.hashing import stable_hash
+from dpa_core.hashing import Hashes, in_both, stable_hash
+from dpa_core.side_by_side import side_by_side
 from dpa_core.store.database import Database
 from dpa_core.store.files import FileStore
 from dpa_core.store.schema.events import event_files, event_row_groups
+from dpa_core.store.sorting import sort_order
 
 MAX_UNINDEXED_FILES = 32
 MAX_UNINDEXED_ROWS = 50_000
@@ -29,13 +31,18 @@ def search_indexes(files: FileStore, indexes: Iterable[str], event_ids: pl.Serie
     wanted = np.sort(stable_hash(event_ids))
     found: set[int] = set()
     for name in indexes:
-        hashes, groups = np.asarray(np.load(files.path(name), mmap_mode="r"))
+        hashes, groups = _mapped(files, name)
         at, asked = np.searchsorted(hashes, wanted), wanted
         while len(at):  # a hash can repeat: a click may share its id with an implied one
             match = (at < len(hashes)) & (hashes.take(at, mode="clip") == asked)
             found.update(np.unique(groups[at[match]]).tolist())
             at, asked = at[match] + 1, asked[match]
     return sorted(found)
+
+
+def indexed_ids(files: FileStore, indexes: Iterable[str], hashes: Hashes) -> list[Hashes]:
+    """Those of the sorted hashes that each index has."""
+    return [in_both(_mapped(files, name)[0], hashes) for name in indexes]
 
 
 def extend_indexes(database: Database, files: FileStore, kind: str) -> None:
@@ -52,14 +59,22 @@ def extend_indexes(database: Database, files: FileStore, kind: str) -> None:
         waiting = defaultdict(list)
         for file_id, name, group_id, rows in listed:
             waiting[file_id, name].append((group_id, rows))
+        large = []
         covered: dict[tuple[int, str], list[tuple[int, int]]] = {}
         for unindexed, groups in waiting.items():
             covered[unindexed] = groups
             rows = sum(rows for groups in covered.values() for _, rows in groups)
-            if len(covered) >= MAX_UNINDEXED_FILES or rows >= MAX_UNINDEXED_ROWS:
-                absorbed = _small_indexes(database, kind) if rows < MAX_UNINDEXED_ROWS else []
-                _index(database, files, kind, covered, absorbed)
+            if rows >= MAX_UNINDEXED_ROWS:
+                large.append(covered)
                 covered = {}
+            elif len(covered) >= MAX_UNINDEXED_FILES:
+                _index(database, files, kind, covered, _small_indexes(database, kind))
+                covered = {}
+        side_by_side(lambda covered: _index(database, files, kind, covered, []), large)
+
+
+def _mapped(files: FileStore, index: str) -> Hashes:
+    return np.asarray(np.load(files.path(index), mmap_mode="r"))
 
 
 def _small_indexes(database: Database, kind: str) -> list[str]:
@@ -98,8 +113,10 @@ def _write_index(
     ).to_series()
     group_ids, rows = zip(*(group for groups in covered.values() for group in groups), strict=True)
     entries = np.stack([stable_hash(ids), np.repeat(np.array(group_ids, np.uint64), rows)])
-    entries = np.hstack([entries[:, ids.is_not_null().to_numpy()], *map(np.load, map(files.path, absorbed))])
+    if ids.has_nulls():
+        entries = entries[:, ids.is_not_null().to_numpy()]
+    entries = np.hstack([entries, *map(np.load, map(files.path, absorbed))])
     name = f"events/{kind}/ids/{uuid4().hex}.npy"
     with files.create(name) as file:
-        np.save(file, np.ascontiguousarray(entries[:, np.argsort(entries[0])]))
+        np.save(file, entries.take(sort_order(entries[0]), axis=1))
     return name

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from dpa_core.hashing import Hashes, stable_hash
+from dpa_core.hashing import Hashes, among, stable_hash
 from dpa_core.store.schema.events import tombstone_salt, tombstones
 
 _MARKERS = {"clicks": ("user_id", "impression_id"), "conversions": ("user_id", "impression_id", "click_id")}
@@ -35,8 +35,7 @@ class Tombstones:
         covered = np.zeros(rows.height, bool)
         for name, buried in self.hashes.items():
             if name in rows:
-                hashes = stable_hash(rows[name], self.salt)
-                found = buried.take(np.searchsorted(buried, hashes), mode="clip") == hashes
+                found = among(stable_hash(rows[name], self.salt), buried)
                 covered |= found & rows[name].is_not_null().to_numpy()
         return pl.Series(covered)
 
