@@ -55,4 +55,4 @@ def read_allowances(
 
 
 def _rounded(micros: NDArray[np.floating]) -> NDArray[np.int64]:
-    return np.rint(micros).astype(np.int64)
+    return np.asarray(np.rint(micros), np.int64)
