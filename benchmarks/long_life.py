@@ -44,7 +44,7 @@ def main(
 ) -> None:
     start = (clock.now() // DAY + 1) * DAY
     traffic = Market(opens_at=start).traffic(start, start + days * DAY, 4 * per_window).by_kind()
-    del traffic["pixel"]
+    del traffic["pixel"], traffic["searches"]
     print(
         f"{days} simulated days: {days * _WINDOWS_A_DAY:,} windows, "
         f"{traffic['impressions'].height:,} impressions, with their clicks and conversions.\n"

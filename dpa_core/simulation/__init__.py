@@ -1,1 +1,1 @@
-"""Simulated traffic with known true rates."""
+"""A simulated marketplace, whose true rates are known."""

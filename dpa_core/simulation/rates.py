@@ -1,49 +1,96 @@
-"""The true rates of the simulated market.
+"""The true rates of the simulated market, and what comes of an impression.
 
-Each is a saturating product of factors, with a bell curve over age. OFFSET is a logistic function of dot
-products, so it can approach these rates but not express them. The expressions read an event's raw
-context beside its product's hidden traits.
+Each rate is a saturating product of factors, with a bell curve over age. OFFSET is a logistic function of
+dot products, so it can approach them but not express them. Neither depends on the DPA type: a type does well
+only by finding the right product. They are far above real rates, so that a small run can tell things apart.
 """
 
-from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import polars as pl
+import numpy as np
 
-_CLICK_FACTORS = {
-    "page_section": {"home": 0.6, "news": 0.7, "sport": 1.0, "finance": 0.5, "lifestyle": 1.6, "mail": 1.2},
-    "device": {"phone": 1.2, "desktop": 0.7, "tablet": 1.0},
-    "slot": {"1": 1.4, "2": 0.9, "3": 0.6},
-    "dpa_type": {"retargeting": 1.7, "cross_sell": 1.2, "search": 1.3, "conversion": 0.8, "trending": 0.7},
-}
-_CONVERSION_FACTORS = {
-    "page_section": {"home": 0.8, "news": 0.6, "sport": 0.7, "finance": 1.7, "lifestyle": 1.0, "mail": 1.4},
-    "dpa_type": {"retargeting": 1.5, "cross_sell": 1.1, "search": 1.0, "conversion": 0.8, "trending": 0.5},
-}
+from dpa_core.clock import DAY, HOUR, MINUTE, SECOND
+from dpa_core.simulation.draws import Draws, Flags, Floats, Integers
+from dpa_core.simulation.population import PAGES
+from dpa_core.simulation.visits import NO_TOPIC, Visits
+from dpa_core.simulation.world import World
+
+LONGEST_CLICK_DELAY, LONGEST_CONVERSION_DELAY = 2 * HOUR, 7 * DAY
 
 
-def taste() -> pl.Expr:
-    """How well a product suits a person, from near 0 to near 2. An unknown age or gender is neutral."""
-    years_off = pl.col("age").cast(pl.Float64) - pl.col("ideal_age")
-    by_age = (0.2 + 0.8 * (-((years_off / 14) ** 2)).exp()).fill_null(0.55)
-    side = pl.col("gender").cast(pl.String).replace_strict({"female": 1.0, "male": -1.0}, default=0.0)
-    return by_age * (1 + side * pl.col("female_lean"))
+class _Fit(NamedTuple):
+    """What multiplies a rate when the product is one of these."""
+
+    wish: float
+    kind_of_wish: float
+    complement_of_wish: float
+    on_topic: float
+    nearby: float
 
 
-def click_rate() -> pl.Expr:
-    return _saturate(0.09 * pl.col("appeal") * taste() * _factors(_CLICK_FACTORS), ceiling=0.5)
+_CLICKING = _Fit(wish=4, kind_of_wish=2.5, complement_of_wish=1.8, on_topic=2, nearby=1.6)
+_BUYING = _Fit(wish=3.5, kind_of_wish=2, complement_of_wish=1.8, on_topic=1, nearby=1.3)
+_SLOT_DECAY, _FATIGUE = 0.6, 0.15
+_DELAY_PER_UNIT_OF_PRICE = 2 * MINUTE
+_PAGE = {name: PAGES[name].to_numpy() for name in ("clicking", "buying")}
 
 
-def conversion_rate() -> pl.Expr:
+@dataclass(frozen=True)
+class Fates:
+    """Of impressions. The times hold only where there is such an event."""
+
+    clicked: Flags
+    clicked_at: Integers
+    converted: Flags
+    converted_at: Integers
+
+
+def click_rate(
+    world: World, visits: Visits, product: Integers, slot: Integers | int = 1, views: Floats | float = 0
+) -> Floats:
+    """`views` are the ads of the product's shop that the person has lately seen."""
+    pull = 0.07 * world.product["appeal"][product] * world.vogue(product, visits.time) ** 0.3
+    pull *= world.taste(visits.person, product) * _fit(world, visits, product, _CLICKING)
+    pull *= world.person["clicking"][visits.person] * _PAGE["clicking"][visits.page]
+    return np.asarray(_saturate(pull / (1 + _FATIGUE * views), ceiling=0.5) * in_slot(slot))
+
+
+def in_slot(slot: Integers | int) -> Floats:
+    """The share of the first slot's clicks."""
+    return np.asarray(slot**-_SLOT_DECAY)
+
+
+def conversion_rate(world: World, visits: Visits, product: Integers) -> Floats:
     """The chance that a click leads to a conversion, however late."""
-    return _saturate(0.14 * pl.col("persuasion") * _factors(_CONVERSION_FACTORS), ceiling=0.7)
+    pull = 0.12 * world.product["persuasion"][product] * world.in_stock(product, visits.time)
+    pull *= np.sqrt(world.taste(visits.person, product)) * _fit(world, visits, product, _BUYING)
+    pull *= world.person["buying"][visits.person] * _PAGE["buying"][visits.page]
+    return _saturate(pull, ceiling=0.7)
 
 
-def _factors(tables: Mapping[str, Mapping[str, float]]) -> pl.Expr:
-    product = pl.lit(1.0)
-    for column, factors in tables.items():
-        product *= pl.col(column).cast(pl.String).replace_strict(dict(factors), default=1.0)
-    return product
+def fates(world: World, visits: Visits, product: Integers, ctr: Floats, cvr: Floats) -> Fates:
+    """The luck belongs to the visit and the product, so any run that pairs them has the same."""
+    draws = Draws(world.seed, visits.serial).about(product)
+    clicked = draws.chance("click", ctr)
+    clicked_at = visits.time + SECOND + draws.delay("click delay", 10 * SECOND, LONGEST_CLICK_DELAY - SECOND)
+    median = world.product["price"][product] * _DELAY_PER_UNIT_OF_PRICE
+    converted_at = (
+        clicked_at + SECOND + draws.delay("purchase delay", median, LONGEST_CONVERSION_DELAY - SECOND)
+    )
+    return Fates(clicked, clicked_at, clicked & draws.chance("conversion", cvr), converted_at)
 
 
-def _saturate(pull: pl.Expr, ceiling: float) -> pl.Expr:
-    return ceiling * (1 - (-pull / ceiling).exp())
+def _fit(world: World, visits: Visits, product: Integers, factors: _Fit) -> Floats:
+    kinds = world.product["kind"]
+    kind, complement = kinds[product], world.product["complement"][visits.wish]
+    fit = np.where(kind == complement, factors.complement_of_wish, 1)
+    fit = np.where(kind == kinds[visits.wish], factors.kind_of_wish, fit)
+    fit = np.where(product == visits.wish, factors.wish, fit)
+    on_topic = (visits.topic != NO_TOPIC) & (kind == kinds[visits.topic])
+    nearby = world.product["city"][product] == world.person["city"][visits.person]
+    return np.asarray(fit * np.where(on_topic, factors.on_topic, 1) * np.where(nearby, factors.nearby, 1))
+
+
+def _saturate(pull: Floats, ceiling: float) -> Floats:
+    return np.asarray(ceiling * -np.expm1(-pull / ceiling))

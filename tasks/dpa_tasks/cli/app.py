@@ -28,6 +28,7 @@ from dpa_tasks.cli.rollback import release, rollback
 from dpa_tasks.cli.run import run
 from dpa_tasks.cli.score import score
 from dpa_tasks.cli.serve import serve
+from dpa_tasks.cli.simulate import simulate
 from dpa_tasks.cli.snapshot import snapshot
 from dpa_tasks.cli.spend import spend
 from dpa_tasks.cli.status import status
@@ -45,6 +46,7 @@ def _root() -> None:
 for _command in (
     init,
     demo,
+    simulate,
     up,
     serve,
     explain,

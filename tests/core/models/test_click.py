@@ -103,4 +103,10 @@ def test_known_simulated_rates_are_recovered(workspace):
     scores = snapshot_of(workspace, "click").score(fresh.drop("timestamp").cast(pl.String))
     assert held_windows(head) == []
     assert scores.mean() == pytest.approx(truth.mean(), rel=0.1)
-    assert np.corrcoef(scores, truth)[0, 1] > 0.85
+    # Much of one impression's rate is its viewer's hidden wish, which no feature shows.
+    cells = (
+        fresh.with_columns(score=scores, truth=truth)
+        .group_by("dpa_type", "page_section", "slot")
+        .agg(pl.col("score", "truth").mean())
+    )
+    assert np.corrcoef(cells["score"], cells["truth"])[0, 1] > 0.95

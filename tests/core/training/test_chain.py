@@ -23,6 +23,8 @@ PROBE = MARKET.traffic(T0, T0 + HOUR, 200).impressions.drop("timestamp").cast(pl
 
 def deliver(workspace, start, end):
     for kind, events in MARKET.traffic(T0 + start, T0 + end, 400).by_kind().items():
+        if kind == "pixel":  # of an order's two reports, the one that stands depends on the batches
+            events = events.filter(pl.col("event_id").str.contains("session"))
         ingest_frame(workspace.events, kind, events)
 
 

@@ -7,7 +7,6 @@ import sys
 
 import mlflow
 import pandas as pd
-import polars as pl
 import pytest
 
 from dpa_core.clock import DAY
@@ -20,20 +19,6 @@ UNTIL = ("--until", "2026-01-07T00:00:00Z")
 
 def status(dpa):
     return json.loads(dpa("status", "--json").stdout)["models"]
-
-
-def orders_after_clicks(traffic):
-    """Less those that fall within a quarter of an hour of their user's conversion event."""
-    buyer = ["advertiser_id", "user_id"]
-    shown = traffic.impressions.select(*buyer, impression_id="event_id")
-    clicks = traffic.clicks.join(shown, on="impression_id").select(
-        *buyer, click_id="event_id", at="timestamp"
-    )
-    converted = traffic.conversions.join(clicks, on="click_id").select(*buyer, at="timestamp")
-    bought, gap = traffic.pixel.filter(action="purchase"), pl.col("timestamp") - pl.col("at")
-    attributed = bought.join(clicks, on=buyer).filter(gap.dt.total_microseconds() >= 0)
-    reported = bought.join(converted, on=buyer).filter(gap.abs() <= pl.duration(minutes=15))
-    return len(set(attributed["event_id"]) - set(reported["event_id"]))
 
 
 def test_three_champions_score_alike_from_the_command_line_and_mlflow(dpa, tracked, tmp_path):
@@ -50,7 +35,7 @@ def test_three_champions_score_alike_from_the_command_line_and_mlflow(dpa, track
         models["click"].items()
         >= {"trained_until": UNTIL[1], "events": traffic.impressions.height, "champion": 1}.items()
     )
-    assert models["conversion"]["positives"] == traffic.conversions.height + orders_after_clicks(traffic)
+    assert models["conversion"]["positives"] == traffic.conversions.height
     assert "mobile_activity" in dpa("status").stdout
     for model, column in {
         "click": "impressions",

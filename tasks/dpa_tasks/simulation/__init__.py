@@ -1,0 +1,1 @@
+"""The closed loop: the simulated market, with real serving, ingest and training on its clock."""
