@@ -74,17 +74,13 @@ def standings(
             BucketStanding(bucket.name or None, _part(pool, bucket), spends[bucket], found)
             for bucket, found in blockers.items()
         )
-        whole = diagnose(EVERYONE, number, pixel)
-        own = [
-            f"in {each.title}, {why}"
-            for each in blockers
-            for why in blockers[each]
-            if why not in whole.blockers
-        ]
-        if own:
-            whole = diagnose(
-                EVERYONE, number, pixel, Known(own) if all(blockers.values()) else Known((), own)
-            )
+        shown, whole = EVERYONE, diagnose(EVERYONE, number, pixel)
+        if whole.blockers:  # a bucket's own pace or models may still let it deliver
+            shown = next((bucket for bucket, found in blockers.items() if not found), EVERYONE)
+        common = whole.blockers if shown == EVERYONE else ()
+        own = [f"in {each.title}, {why}" for each in blockers for why in blockers[each] if why not in common]
+        if own or shown != EVERYONE:
+            whole = diagnose(shown, number, pixel, Known(own) if all(blockers.values()) else Known((), own))
         yield Standing(
             **vars(whole),
             advertiser_id=owner,

@@ -9,10 +9,13 @@ from dpa_core.errors import DpaError
 from dpa_core.serving.buckets import Assignment
 from dpa_core.serving.engine import Engine
 from dpa_core.serving.inventory import Inventory
+from dpa_core.serving.request import User
+from dpa_core.serving.state.tracking import record_click
 from dpa_tasks.doctor.experiment import check_aliases
 from dpa_tasks.forgetting import forget_users
 from dpa_tasks.registry import models
 from dpa_tasks.server.keeper import Keeper
+from dpa_tasks.server.runtime import Runtime
 from tests import marketplace
 from tests.ad_server import InProcess, copy_champions, eventually, promote, served, stored
 from tests.campaigning import book
@@ -209,3 +212,22 @@ def test_champions_are_swapped_while_the_catalog_fails_to_load(server, market, m
     copy_champions(market, marketplace.champions(1))
 
     assert eventually(lambda: server.health()["champions"]["click"] == 2)
+
+
+def test_a_campaign_can_deliver_while_one_bucket_can(market):
+    book(
+        market,
+        marketplace.CAMPAIGNS.replace('{ goal = "prospecting",', '{ daily_budget = 4, goal = "prospecting",'),
+    )
+    runtime = Runtime(workspace := configure(market, EXPERIMENT))
+    delivery, midnight = runtime.delivery, marketplace.NOW
+    asked = marketplace.request(User(user_in(workspace, "b"), location="44418"), floor_price_micros=600_000)
+    ticket, *_ = delivery.issue(asked, delivery.ads(asked)[0])
+    with runtime.state.write() as connection:
+        record_click(connection, ticket, delivery.budget(ticket), midnight)
+
+    (standing,) = delivery.standings("shoes", "new", midnight)
+    assert [bool(each.blockers) for each in standing.buckets] == [True, False, False]
+    assert (
+        "can deliver" in standing.summary and "in bucket b, it is ahead of an even pace" in standing.summary
+    )
