@@ -11,30 +11,7 @@ from dpa_core.reporting.happiness import Happiness, bucket_happiness
 from dpa_core.reporting.performance import Lifts, Performance
 from dpa_core.reporting.settings import ReportSettings
 from dpa_core.reporting.tallies import Sums
-
-
-@dataclass(frozen=True)
-class TypeShare:
-    dpa_type: str | None
-    impressions: int
-    clicks: int
-    conversions: int
-    spend_micros: int
-    share: float | None
-    """Of impressions."""
-
-    @classmethod
-    def list(cls, types: pl.DataFrame) -> tuple[Self, ...]:
-        """The largest first."""
-        counts = ["impressions", "clicks", "conversions", "spend_micros"]
-        totals = (
-            types.group_by("dpa_type").agg(pl.col(counts).sum()).sort(*counts, "dpa_type", descending=True)
-        )
-        whole = int(totals["impressions"].sum())
-        return tuple(
-            cls(name or None, shown, clicks, conversions, spend, shown / whole if whole else None)
-            for name, shown, clicks, conversions, spend in totals.iter_rows()
-        )
+from dpa_core.reporting.type_shares import TypeShare, type_shares
 
 
 @dataclass(frozen=True)
@@ -107,7 +84,7 @@ def _bucket(design: Design, name: str) -> Bucket:
     own = design.tallies.where(pl.col("bucket") == name)
     users = int(own.users_of(name, asked=True).sum()) or None
     performance = Performance.of(Sums.of(own.days))
-    return Bucket(name, design.sizes.shares.get(name), users, performance, TypeShare.list(own.types))
+    return Bucket(name, design.sizes.shares.get(name), users, performance, type_shares(own.types))
 
 
 def _compare(

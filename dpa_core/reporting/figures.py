@@ -1,9 +1,9 @@
 """Figures with 95% intervals that respect assignment by user.
 
 Users are hashed into groups, and every total is kept by group. The groups are independent, however alike one
-user's events are. Each figure is a product of totals over a product of as many, so by the delta method its
-logarithm has the variance G / (G - 1) × Σ z², where a group's z is its shares of the totals above the line
-less its shares of those below.
+user's events are. A figure's error is the jackknife's: it is worked out again without each group in turn.
+Unlike the delta method, that feels the full pull of one very active user. Figures are ratios, so errors are
+those of their logarithms.
 """
 
 from collections.abc import Sequence
@@ -91,8 +91,8 @@ def _estimate(above: Sequence[ByGroup], below: Sequence[ByGroup]) -> tuple[Figur
     groups = min(np.count_nonzero(each) for each in (*above, *below))
     if groups < MIN_GROUPS:
         return Figure(value, reason=TOO_FEW), None
-    z = sum(each / each.sum() for each in above) - sum(each / each.sum() for each in below)
+    upper, lower = (np.prod([1 - each / each.sum() for each in side], axis=0) for side in (above, below))
     # Under the floor, rounding alone would make a difference between equal figures significant.
-    error = max(sqrt(GROUPS / (GROUPS - 1) * np.square(z).sum()), 1e-12)
+    error = max(sqrt((GROUPS - 1) * np.log(upper / lower).var()), 1e-12)
     reach = exp(float(stdtrit(groups - 1, 1 - SIGNIFICANCE / 2)) * error)
     return Figure(value, value / reach, value * reach), 2 * float(stdtr(groups - 1, -abs(log(value)) / error))

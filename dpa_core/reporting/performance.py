@@ -14,7 +14,8 @@ _MOST_UNREQUESTED = 0.01
 
 @dataclass(frozen=True)
 class Performance:
-    requests: int
+    requests: int | None
+    """None where none are logged."""
     impressions: int
     clicks: int
     conversions: int
@@ -29,7 +30,10 @@ class Performance:
     def of(cls, sums: Sums) -> Self:
         ctr = _ctr(sums).figure()
         return cls(
-            *(int(each.sum()) for each in (sums.requests, sums.impressions, sums.clicks, sums.conversions)),
+            requests=int(sums.requests.sum()) or None,
+            impressions=int(sums.impressions.sum()),
+            clicks=int(sums.clicks.sum()),
+            conversions=int(sums.conversions.sum()),
             spend_micros=None if _cost_unknown(sums) else int(sums.spend_micros.sum()),
             ctr=replace(ctr, high=min(ctr.high, 1)) if ctr.value and ctr.high and ctr.value <= 1 else ctr,
             cpc_micros=_cpc(sums).figure(),

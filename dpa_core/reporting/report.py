@@ -9,7 +9,7 @@ from dpa_core.campaigns.book import Book
 from dpa_core.clock import iso
 from dpa_core.reporting.days import Calendar, Day
 from dpa_core.reporting.design import Design, Question, find_design
-from dpa_core.reporting.experiment import Experiment, TypeShare, busiest_first
+from dpa_core.reporting.experiment import Experiment, busiest_first
 from dpa_core.reporting.figures import Figure
 from dpa_core.reporting.flags import Flag, gaps_in_the_log
 from dpa_core.reporting.happiness import Happiness, bucket_happiness, conversion_happiness
@@ -18,6 +18,7 @@ from dpa_core.reporting.reading import Reading
 from dpa_core.reporting.settings import ReportSettings
 from dpa_core.reporting.tallies import Sums, Tallies
 from dpa_core.reporting.targets import Target, list_targets
+from dpa_core.reporting.type_shares import TypeShare, type_shares
 from dpa_core.store.events import Selection
 from dpa_core.workspace import Workspace
 
@@ -108,7 +109,7 @@ def build_report(
         design and Experiment.of(design, calendar.during(design.tallies, tallies), settings.reports),
         conversion,
         trending,
-        TypeShare.list(tallies.types),
+        type_shares(tallies.types),
         tuple(_days(tallies, calendar)),
         tuple(
             SitePerformance(site or None, Performance.of(sites[site]))
@@ -137,7 +138,7 @@ def _trending_happiness(design: Design | None, settings: ReportSettings) -> Happ
 
 def _days(tallies: Tallies, calendar: Calendar) -> Iterator[DayPerformance]:
     for date, sums in Sums.by(tallies.days, "day").items():
-        types = TypeShare.list(tallies.types.filter(day=date))
+        types = type_shares(tallies.types.filter(day=date))
         yield DayPerformance(calendar.day(date), Performance.of(sums), types)
 
 

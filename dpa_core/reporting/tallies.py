@@ -95,7 +95,7 @@ class Tallies:
         advertisers = _Tally(["advertiser_id", "campaign_id", "dpa_type", "group"], sums)
         types, users = _Tally(["day", "dpa_type"], sums), _Tally(["asked", "user", "group"], [])
         spans = _Tally([], [pl.col("first").min(), pl.col("last").max()])
-        for chunk in map(_keyed, events):
+        for chunk in map(_keyed, filter(len, events)):
             days.add(chunk)
             sites.add(chunk)
             if "requests" not in chunk:
@@ -121,17 +121,21 @@ def day_of(time: str) -> pl.Expr:
     return (pl.col(time) // DAY).cast(pl.Date)
 
 
+def hash_users(users: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each one's `user` and `group`."""
+    hashes = pl.Series("user", stable_hash(users, _SEED))
+    return hashes, (hashes % GROUPS).cast(pl.Int64).alias("group")
+
+
 def _keyed(events: pl.DataFrame) -> pl.DataFrame:
     """With no user, a request is the unit or else a moment, which an ad shares with its click and sale."""
     unit = events.select(pl.coalesce("user_id", "request_id", pl.col("_seen_at").cast(pl.String)))
-    user = stable_hash(unit.to_series(), _SEED)
     days = events.select(day_of("_counted_at")).to_series()
     distinct = days.unique()
     return events.with_columns(
         pl.col(NAMES).fill_null(""),
+        *hash_users(unit.to_series()),
         day=days.replace_strict(distinct, distinct.cast(pl.String), return_dtype=pl.String),
-        user=pl.Series(user),
-        group=pl.Series((user % np.uint64(GROUPS)).astype(np.int64)),
     )
 
 

@@ -15,18 +15,19 @@ from matplotlib.dates import AutoDateLocator, DateFormatter, DayLocator, date2nu
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from dpa_core.reporting.days import Day
 from dpa_core.reporting.experiment import Comparison
 from dpa_core.reporting.figures import Lift
 from dpa_core.reporting.report import Report
+from dpa_core.reporting.targets import Target
 from dpa_tasks.backtests.tables import printable
 from dpa_tasks.reports.wording import TYPE_NAMES, type_name
 
 P = ParamSpec("P")
 
-SITES_PLOTTED = 12
+ROWS_PLOTTED = 12
 _WIDTH = 10.5
 _BLUE, _GREY, _RED, _SAND, _INK = "#1f62c4", "#8a94a3", "#c2402f", "#fdf0d5", "#39424e"
 _TYPE_COLOURS = ("#1f62c4", "#6fa3ea", "#b9d3f5", "#7a5bb5", "#c3b1e6", "#e08a1e", "#2e9e73")
@@ -46,6 +47,8 @@ _STYLE = {
     "axes.axisbelow": True,
     "grid.color": "#eceff3",
     "legend.frameon": False,
+    "legend.columnspacing": 1.4,
+    "legend.handlelength": 1.2,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _INK),
 }
 
@@ -77,7 +80,7 @@ def daily_lifts(comparison: Comparison) -> Figure:
 
 @_svg
 def site_lifts(comparison: Comparison) -> Figure:
-    sites = comparison.sites[:SITES_PLOTTED]
+    sites = comparison.sites[:ROWS_PLOTTED]
     names = {"ctr": "CTR", "cpc": "CPC", "revenue_per_request": "Revenue per request"}
     figure = Figure((_WIDTH, 1.2 + 0.24 * len(sites)), layout="constrained")
     for axes, name in zip(figure.subplots(1, 3, sharey=True), names, strict=True):
@@ -110,37 +113,28 @@ def daily_traffic(report: Report) -> Figure:
     mix.set(title=f"Share of {measure} by DPA type", ylim=(0, 1))
     mix.yaxis.set_major_formatter(PercentFormatter(1))
     if keys := [*mix.get_legend_handles_labels()[0], *_partial_key(days)]:
-        figure.legend(handles=keys, loc="outside lower center", ncols=5)
+        figure.legend(handles=keys, loc="outside lower center", ncols=len(keys) if len(keys) < 7 else 5)
     return figure
 
 
 @_svg
-def cpa_against_target(report: Report) -> Figure:
-    """A dot for each target with a CPA. Noise shows as a funnel that narrows to the right."""
-    figure = Figure((_WIDTH, 3.2), layout="constrained")
-    axes = figure.subplots()
-    targets = [each for each in report.targets if each.cpa_over_target]
-    largest = max(each.spend_micros or 0 for each in targets)
-    ratios = [each.cpa_over_target or 1 for each in targets]
-    axes.scatter(
-        [each.conversions for each in targets],
-        ratios,
-        [12 + 220 * (each.spend_micros or 0) / largest for each in targets],
-        [_RED if each.clearly_over else _BLUE for each in targets],
-        alpha=0.55,
-        linewidths=0,
-    )
-    axes.axhline(1, color=_INK, linewidth=1)
-    most = max(each.conversions for each in targets)
-    axes.set(
-        title="CPA as a multiple of its target", xlabel="Conversions", xscale="log", xlim=(0.8, 10 + 2 * most)
-    )
-    axes.set_yscale("log", base=2)
-    axes.set_ylim(min(0.45, min(ratios) / 1.3), max(2.2, max(ratios) * 1.3))
-    axes.xaxis.set_major_formatter(lambda count, _: f"{count:,.0f}")
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.yaxis.set_major_formatter(lambda ratio, _: f"{ratio:.3g}×")
-    keys = [_dot(_RED, "Clearly over target"), _dot(_BLUE, "Not clearly over. A larger dot is more spend")]
+def cpa_against_target(targets: Sequence[Target]) -> Figure:
+    """Takes those that have both a CPA and a target."""
+    targets = targets[:ROWS_PLOTTED]
+    figure = Figure((_WIDTH, 1.2 + 0.24 * len(targets)), layout="constrained")
+    axes, rows = figure.subplots(), range(len(targets))
+    cpas = np.array([(own.value, own.low, own.high) for own in (each.cpa_micros for each in targets)], float)
+    values, lows, highs = cpas.T / np.array([each.target_cpa_micros for each in targets])
+    colours = [_RED if each.clearly_over else _GREY for each in targets]
+    axes.axvline(1, color=_INK, linewidth=1)
+    axes.hlines(rows, np.fmin(lows, values), np.fmax(highs, values), colours, linewidth=1.6)
+    axes.scatter(values, rows, 26, colours, zorder=3)
+    names = (" / ".join(filter(None, [each.advertiser_id, each.campaign_id])) for each in targets)
+    axes.set_yticks(rows, list(map(printable, names)))
+    axes.set(title="CPA as a multiple of its target", ylim=(len(targets) - 0.5, -0.5))
+    axes.set_xlim(0, max(2, 1.4 * values.max()))
+    axes.xaxis.set_major_formatter(lambda ratio, _: f"{ratio:g}×")
+    keys = [_dot(_RED, "Clearly over target, with its 95% interval"), _dot(_GREY, "Not clearly over")]
     figure.legend(handles=keys, loc="outside lower center", ncols=2)
     return figure
 

@@ -8,14 +8,17 @@ from typing import Any, get_origin
 import polars as pl
 
 from dpa_core.feeds.export import without_formulas
-from dpa_core.reporting.experiment import Bucket, Comparison, DayLifts, SiteLifts, TypeShare
+from dpa_core.reporting.experiment import Bucket, Comparison, DayLifts, SiteLifts
 from dpa_core.reporting.happiness import Happiness, Member
 from dpa_core.reporting.report import AdvertiserPerformance, DayPerformance, Report, SitePerformance
 from dpa_core.reporting.targets import Target
+from dpa_core.reporting.type_shares import TypeShare
 
 _UNSPOKEN = ("day", "performance", "value")
 """Fields that add nothing to a column's name."""
 _PAIR = ("test", "control")
+_DIGITS = 7
+"""Of a ratio. Counts and totals are exact."""
 
 
 def csv_files(report: Report) -> dict[str, str]:
@@ -51,8 +54,9 @@ def _csv(kind: type, rows: Iterable[tuple[Any, ...]], keys: Sequence[str] = ()) 
     for path in _paths(kind):
         name = "_".join(part for part in path if part not in _UNSPOKEN).replace("lifts_", "lift_")
         cells = [attrgetter(".".join(path))(row[-1]) for row in rows]
+        cells = [float(f"{cell:.{_DIGITS}g}") if isinstance(cell, float) else cell for cell in cells]
         if "_micros" in name:
-            cells = [None if cell is None else round(cell) / 1_000_000 for cell in cells]
+            cells = [None if cell is None else round(cell / 1_000_000, 9) for cell in cells]
         columns[name.replace("_micros", "")] = cells
     return without_formulas(pl.DataFrame(columns, strict=False)).write_csv(float_scientific=False)
 

@@ -51,17 +51,15 @@ def remarks(report: Report) -> Iterator[str]:
     """What follows the headlines."""
     if not report.days:
         return
-    for name, happiness in (
-        ("Conversion", report.conversion_happiness),
-        ("Trending", report.trending_happiness),
-    ):
-        figure = happiness.share
-        if figure.value is None:
-            yield f"{name} happiness is undefined: {figure.reason}."
-        else:
-            yield f"{name} happiness is {percent(figure.value)} of spend ({_range(figure)})."
+    trending = report.trending_happiness
+    pair = f", by {trending.measured}'s CPA against {trending.reference}'s,"
+    yield f"Conversion happiness {_happiness(report.conversion_happiness.share)}."
+    yield f"Trending happiness{pair if trending.advertisers else ''} {_happiness(trending.share)}."
+    if judged := {each.advertiser_id for each in report.targets if each.cpa_over_target is not None}:
+        over = {each.advertiser_id for each in report.targets if each.clearly_over}
+        yield f"CPA is clearly over target for {len(over):,} of {len(judged):,} advertisers."
     if arriving := [each.day.date for each in report.days if each.day.conversions_arriving]:
-        yield f"Conversions are still arriving for clicks since {arriving[0]}, so CPAs will fall."
+        yield f"Conversions are still arriving for clicks since {arriving[0]}, so CPAs may yet fall."
 
 
 def type_name(dpa_type: str | None) -> str:
@@ -110,7 +108,9 @@ def _change(name: str, lift: Lift) -> str:
     )
 
 
-def _range(share: Figure) -> str:
+def _happiness(share: Figure) -> str:
+    if share.value is None:
+        return f"is undefined: {share.reason}"
     if share.low is None or share.high is None:
-        return str(share.reason)
-    return f"95% interval {percent(share.low)} to {percent(share.high)}"
+        return f"is {percent(share.value)} of spend, with {share.reason}"
+    return f"is {percent(share.value)} of spend (95% interval {percent(share.low)} to {percent(share.high)})"
