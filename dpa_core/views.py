@@ -4,8 +4,9 @@ This is Arrow's view layout. A cell has 16 bytes: its length in 4, and then the 
 text of more than 12 bytes has its first 4 there, and then a buffer's number and a place in that buffer.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -18,9 +19,13 @@ SHORT_BYTES = 12
 Words = NDArray[np.uint64]
 Addresses = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
-inlined = njit(forceinline=True, _nrt=False)
-"""For what a loop calls on each cell. Counting references to the arrays would cost more than the work."""
+
+def inlined(function: _Function) -> _Function:
+    """Compiles what a loop calls on each cell. It counts no references, as that would be most of its cost."""
+    options: dict[str, Any] = {"forceinline": True, "_nrt": False}
+    return cast(_Function, njit(**options)(function))
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ def _pointer_to_bytes(_typing: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
-    return types.CPointer(types.uint8)(address), generate
+    return types.CPointer(types.uint8)(address), generate  # type: ignore[no-untyped-call]
 
 
-_pointer = intrinsic(_pointer_to_bytes)
+_pointer: Any = intrinsic(_pointer_to_bytes)

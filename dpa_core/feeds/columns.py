@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import polars as pl
 
 from dpa_core.errors import DpaError
 from dpa_core.feeds.kinds import FIELDS
 from dpa_core.feeds.mapping import Mapping
-from dpa_core.feeds.source import MAX_CELL_CHARACTERS, Chunk
+from dpa_core.feeds.source import MAX_CELL_CHARACTERS, MAX_COLUMNS, Chunk
 from dpa_core.store.row_groups import TYPED_COLUMNS
 from dpa_core.text import as_text
 from dpa_core.views import Views
@@ -19,6 +20,7 @@ _RESERVED = frozenset({*TYPED_COLUMNS, "_row", "_identity"} - FIELDS)
 _LISTED_COLUMNS = 40
 
 
+@lru_cache(maxsize=4 * MAX_COLUMNS)
 def spelling_free(name: str) -> str:
     """`Advertiser ID`, `advertiserId` and `advertiser_id` all give the same."""
     return re.sub(r"(?<=.)[\s_-]+", "", name.strip()).casefold()

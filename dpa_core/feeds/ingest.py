@@ -1,6 +1,7 @@
 """Loading one file: clean its rows, leave out what is already stored, and commit them as one batch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -89,8 +90,9 @@ def ingest_path(
     try:
         progress("checking", 0.0)
         source = inspect_source(path)
-        with _loading(stores, str(path), reading) as load:
-            load = replace(load, digest=source.digest, check_unchanged=check_unchanged, progress=progress)
+        with ThreadPoolExecutor(1) as beside, _loading(stores, str(path), reading) as load:
+            digest = beside.submit(source.digest).result
+            load = replace(load, digest=digest, check_unchanged=check_unchanged, progress=progress)
             if reading.kind.name in PAYLOAD_KINDS and not mapping.columns and holds_payloads(source):
                 return load.payloads(PayloadTable(source, reading.sole_advertiser, reading.currency))
             return load.table(open_table(source, mapping.columns.values(), sheet=mapping.sheet))
@@ -123,7 +125,7 @@ class _Load:
     reading: Reading
     scratch: Path
     rejects: Rejects
-    digest: str | None = None
+    digest: Callable[[], str | None] = lambda: None
     check_unchanged: Callable[[], None] = lambda: None
     progress: Progress = _no_progress
 
@@ -161,6 +163,7 @@ class _Load:
 
     def _read(self, table: Table, reading: Reading) -> Intake:
         intake = Intake(self.name, table, reading, self.scratch, self.rejects, self.progress)
+        self.digest()  # it reads the file too
         self.check_unchanged()
         return intake
 
@@ -192,11 +195,11 @@ class _Load:
             kind,
             source,
             staging.fingerprint,
-            self.digest,
+            self.digest(),
             self.reading.mapping.digest,
             self.reading.sole_advertiser,
         )
-        with store.new_batch(kind) as writer:
+        with store.database.connected(), store.new_batch(kind) as writer:
             tombstones = self.stores[0].tombstones(kind)  # under the lock, so that no forgetting is missed
             if earlier := earlier_load(self.stores, origin):
                 report = replace(

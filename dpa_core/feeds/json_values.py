@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import IO, Any
@@ -11,8 +11,11 @@ from dpa_core.errors import DpaError
 from dpa_core.feeds.source import MAX_NESTING, Source
 
 MAX_OBJECT_CHARACTERS = 16 << 20
+MAX_BLOCK_LINES = 10_000
+"""So many rows with the most columns allowed still fit in a chunk."""
 
 _BLOCK_CHARACTERS = 1 << 20
+_LINES_CHARACTERS = 4 << 20
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 
 
@@ -43,22 +46,66 @@ class JsonObject:
     progress: float
 
 
+@dataclass(frozen=True)
+class Lines:
+    """Consecutive lines of a file, with their ends."""
+
+    first_number: int
+    texts: list[bytes]
+    progress: float
+
+
 def json_objects(source: Source) -> Iterator[JsonObject]:
     """A broken line of JSON Lines is one bad object. Any other broken JSON refuses the file."""
+    if has_whole_lines(source):
+        for lines in blocks_of_lines(source, MAX_BLOCK_LINES):
+            yield from objects_on(source, lines, range(len(lines.texts)))
+        return
     with source.open_text() as file:
-        first_line = re.split("[\r\n]", file.read(_BLOCK_CHARACTERS).lstrip(), maxsplit=1)[0].rstrip()
-        whole_lines = not first_line.startswith("[") and (
-            len(first_line) > _BLOCK_CHARACTERS // 2 or not first_line.endswith(("{", "[", ","))
-        )
-        file.seek(0)
         number = done = 0
         try:
-            for number, value, text in _lines(source, file) if whole_lines else _stream(source, file):
+            for number, value, text in _stream(source, file):
                 done += len(text)
-                whole = isinstance(value, dict) and ("\\u" not in text or _is_unicode(value))
-                yield JsonObject(number, value if whole else None, text, min(done / source.size, 0.99))
+                yield _object(number, value, text, min(done / source.size, 0.99))
         except RecursionError as error:
             raise too_deep(source, number + 1) from error
+
+
+def has_whole_lines(source: Source) -> bool:
+    with source.open_text() as file:
+        first_line = re.split("[\r\n]", file.read(_BLOCK_CHARACTERS).lstrip(), maxsplit=1)[0].rstrip()
+    return not first_line.startswith("[") and (
+        len(first_line) > _BLOCK_CHARACTERS // 2 or not first_line.endswith(("{", "[", ","))
+    )
+
+
+def blocks_of_lines(source: Source, most_lines: int) -> Iterator[Lines]:
+    number, done = 1, 0
+    with source.open_text() as file:
+        while text := file.read(_LINES_CHARACTERS):
+            texts = (text + file.readline(MAX_OBJECT_CHARACTERS + 1)).encode().splitlines(keepends=True)
+            for start in range(0, len(texts), most_lines):
+                block = texts[start : start + most_lines]
+                done += sum(map(len, block))
+                yield Lines(number + start, block, min(done / source.size, 0.99))
+            number += len(texts)
+
+
+def objects_on(source: Source, lines: Lines, places: Iterable[int]) -> Iterator[JsonObject]:
+    """Those on some of the lines. A blank line has none."""
+    for place in places:
+        number, line = lines.first_number + place, lines.texts[place].decode()
+        if len(line) > MAX_OBJECT_CHARACTERS:
+            raise _too_long(source, number)
+        if line.isspace():
+            continue
+        try:
+            each = _object(number, DECODER.decode(line), line.rstrip(), lines.progress)
+        except ValueError:
+            each = JsonObject(number, None, line.rstrip(), lines.progress)
+        except RecursionError as error:
+            raise too_deep(source, number) from error
+        yield each
 
 
 def too_deep(source: Source, number: int) -> DpaError:
@@ -67,16 +114,9 @@ def too_deep(source: Source, number: int) -> DpaError:
     )
 
 
-def _lines(source: Source, file: IO[str]) -> Iterator[tuple[int, Any, str]]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_OBJECT_CHARACTERS + 1), ""), 1):
-        if len(line) > MAX_OBJECT_CHARACTERS:
-            raise _too_long(source, number)
-        if not line.isspace():
-            try:
-                value = DECODER.decode(line)
-            except ValueError:
-                value = None
-            yield number, value, line.rstrip()
+def _object(number: int, value: object, text: str, progress: float) -> JsonObject:
+    is_whole = "\\u" not in text or _is_unicode(value)
+    return JsonObject(number, value if isinstance(value, dict) and is_whole else None, text, progress)
 
 
 def _stream(source: Source, file: IO[str]) -> Iterator[tuple[int, Any, str]]:

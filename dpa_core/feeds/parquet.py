@@ -165,6 +165,8 @@ def _cut_evenly(rows: int, most_rows: int) -> list[int]:
 def _as_frame(table: pa.Table) -> pl.DataFrame:
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
+    for column in table.columns:
+        column.validate(full=_is_text(column.type))  # Arrow's reader lets through what is not UTF-8
     return pl.DataFrame(
         table.cast(pa.schema(field.with_type(_known_type(field.type)) for field in table.schema))
     )

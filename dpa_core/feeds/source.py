@@ -8,11 +8,13 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Protocol, cast
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -71,12 +73,13 @@ class Table(Protocol):
 
 @dataclass(frozen=True)
 class Source:
-    """A file that has been read through once and found whole."""
+    """A file that has been found whole, as far as can be told without parsing it."""
 
     path: Path
     gzipped: bool
     parquet: bool
-    digest: str
+    digest: Callable[[], str]
+    """Of its bytes, unzipped. It may have to read them."""
     lines: int
     quotes: int
     size: int = 0
@@ -134,6 +137,8 @@ def _read_through(path: Path, gzipped: bool, stored: IO[bytes]) -> Source:
         if block.startswith(signature):
             raise DpaError(f"{path} is {description}. {_OUR_FORMATS}")
     parquet, workbook = block.startswith(b"PAR1"), block.startswith(b"PK\x03\x04")
+    if parquet and not gzipped:  # its reader does all the checking
+        return Source(path, gzipped, parquet, partial(_digest, path), 0, 0, path.stat().st_size)
     json = bool(_JSON.match(block))  # often one line; its reader limits each object instead
     digest, text, size = hashlib.sha256(), _TextCheck(path, long_lines=json), 0
     while block:
@@ -144,10 +149,15 @@ def _read_through(path: Path, gzipped: bool, stored: IO[bytes]) -> Source:
             text.check(block)
         block = file.read(MAX_LINE_BYTES)
     text.check(b"")
-    source = Source(path, gzipped, parquet, digest.hexdigest(), text.line, text.quotes, size, json, workbook)
+    source = Source(path, gzipped, parquet, digest.hexdigest, text.line, text.quotes, size, json, workbook)
     if workbook:
         _check_workbook(source)
     return source
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _check_workbook(source: Source) -> None:
@@ -197,5 +207,10 @@ class _TextCheck:
             )
         if first_end >= 0:
             self._line_bytes = len(block) - block.rfind(newline) - 1
-        self.line += block.count(newline)
-        self.quotes += block.count(b'"')
+        self.line += _count(block, newline)
+        self.quotes += _count(block, b'"')
+
+
+def _count(block: bytes, byte: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))

@@ -1,6 +1,7 @@
 """The workspace's SQL database: the one commit point for batches and training steps."""
 
 import fcntl
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ _BUSY_SECONDS = 120
 class Database:
     def __init__(self, home: Path) -> None:
         self._locks = home / "locks"
+        self._kept = threading.local()
         self._engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(home / "dpa.db")),
             connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
@@ -30,16 +32,26 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """A consistent view of the database."""
-        with self._engine.begin() as connection:
+        with self._transaction() as connection:
             connection.exec_driver_sql("BEGIN")
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """A transaction that excludes other writers from its first read, so it can compare and swap."""
-        with self._engine.begin() as connection:
+        with self._transaction() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """This thread's transactions share one connection, since making one costs more than most of them."""
+        with self._engine.connect() as connection:
+            self._kept.connection = connection
+            try:
+                yield
+            finally:
+                self._kept.connection = None
 
     def lock(self, name: str) -> FileLock:
         """A lock across processes that dies with its holder."""
@@ -52,6 +64,16 @@ class Database:
         with (self._locks / f"{name}.shared").open("a") as file:
             fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
             yield
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        kept: sa.Connection | None = getattr(self._kept, "connection", None)
+        if kept is None or kept.in_transaction():
+            with self._engine.begin() as connection:
+                yield connection
+        else:
+            with kept.begin():
+                yield kept
 
     def _bring_up_to_date(self, home: Path) -> None:
         if not sa.inspect(self._engine).has_table(alembic_version.name):

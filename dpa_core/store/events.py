@@ -5,19 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
 from dpa_core.errors import Unavailable
-from dpa_core.hashing import Hashes, in_both, stable_hash
+from dpa_core.hashing import Hashes, stable_hash
 from dpa_core.sieve import Sieve
 from dpa_core.store import batch_log, revisions
 from dpa_core.store.batch_log import Batch, Load
 from dpa_core.store.batches import BatchWriter, Origin
 from dpa_core.store.database import Database
 from dpa_core.store.files import FileStore
-from dpa_core.store.id_index import extend_indexes, indexed_ids, search_indexes
+from dpa_core.store.id_index import extend_indexes, known_ids, search_indexes
 from dpa_core.store.listing import listed_groups
 from dpa_core.store.merge import merge
 from dpa_core.store.revisions import RETRACTED, Retraction
@@ -121,16 +120,8 @@ class EventStore:
 
     def known_ids(self, kind: str, hashes: Hashes) -> Hashes:
         """Those of the sorted hashes that are a stored id's. Only `find` tells whether its event stands."""
-        with_ids = (_FILE.kind == kind, _FILE.has_ids)
-        with self.database.read() as connection:
-            indexes = connection.scalars(sa.select(_FILE.id_index).where(*with_ids).distinct()).all()
-            unindexed = listed_groups(connection, self.files, *with_ids, _FILE.id_index.is_(None))
         with _files_in_place():
-            known = indexed_ids(self.files, filter(None, indexes), hashes)
-            for chunk in in_chunks(unindexed):
-                ids = read_groups(chunk, schema_for(["event_id"]))["event_id"]
-                known.append(in_both(np.sort(stable_hash(ids)), hashes))
-        return np.concatenate([hashes[:0], *known])
+            return known_ids(self.database, self.files, kind, hashes)
 
     def writing(self, alone: bool = False) -> AbstractContextManager[None]:
         """Whoever adds files holds this, and whoever takes events or files away holds it `alone`."""

@@ -9,6 +9,9 @@ one, so that a server's trickle of files leaves few to search.
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
@@ -40,9 +43,23 @@ def search_indexes(files: FileStore, indexes: Iterable[str], event_ids: pl.Serie
     return sorted(found)
 
 
-def indexed_ids(files: FileStore, indexes: Iterable[str], hashes: Hashes) -> list[Hashes]:
-    """Those of the sorted hashes that each index has."""
-    return [in_both(_mapped(files, name)[0], hashes) for name in indexes]
+def known_ids(database: Database, files: FileStore, kind: str, hashes: Hashes) -> Hashes:
+    """Those of the sorted hashes that are an id's in a listed file."""
+    file = event_files.c
+    with_ids = (file.kind == kind, file.has_ids)
+    with database.read() as connection:
+        indexes = connection.scalars(sa.select(file.id_index).where(*with_ids).distinct()).all()
+        waiting = connection.execute(
+            sa.select(file.name, file.rows).where(*with_ids, file.id_index.is_(None))
+        ).all()
+    stored = chain(
+        (_mapped(files, name)[0] for name in indexes if name),
+        (
+            (_remembered if rows < MAX_UNINDEXED_ROWS else _id_hashes)(files.path(name))
+            for name, rows in waiting
+        ),
+    )
+    return np.concatenate([hashes[:0], *(in_both(each, hashes) for each in stored)])
 
 
 def extend_indexes(database: Database, files: FileStore, kind: str) -> None:
@@ -77,6 +94,18 @@ def _mapped(files: FileStore, index: str) -> Hashes:
     return np.asarray(np.load(files.path(index), mmap_mode="r"))
 
 
+def _read_ids(path: Path) -> pl.Series:
+    return pl.read_parquet(path, columns=["event_id"], glob=False, hive_partitioning=False).to_series()
+
+
+def _id_hashes(path: Path) -> Hashes:
+    return np.sort(stable_hash(_read_ids(path)))
+
+
+_remembered = lru_cache(maxsize=4 * MAX_UNINDEXED_FILES)(_id_hashes)
+"""A file never changes, and a server asks about the same few each time that it stores."""
+
+
 def _small_indexes(database: Database, kind: str) -> list[str]:
     """One at most, as a rule: each new index of small files takes in those before it."""
     file = event_files.c
@@ -107,10 +136,7 @@ def _write_index(
     files: FileStore, kind: str, covered: Mapping[str, list[tuple[int, int]]], absorbed: list[str]
 ) -> str:
     """`covered` gives each event file's row groups, as (id, rows)."""
-    ids = pl.concat(
-        pl.read_parquet(files.path(name), columns=["event_id"], glob=False, hive_partitioning=False)
-        for name in covered
-    ).to_series()
+    ids = pl.concat([_read_ids(files.path(name)) for name in covered])
     group_ids, rows = zip(*(group for groups in covered.values() for group in groups), strict=True)
     entries = np.stack([stable_hash(ids), np.repeat(np.array(group_ids, np.uint64), rows)])
     if ids.has_nulls():

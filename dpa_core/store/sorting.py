@@ -18,7 +18,7 @@ def sort_order(first: NDArray[np.integer], *others: NDArray[np.integer]) -> Orde
     packed = (first - lowest).view(np.uint64) >> lost_bits << row_bits
     packed |= np.arange(len(first), dtype=np.uint64)
     packed.sort()
-    order = (packed & ((1 << row_bits) - 1)).view(np.int64)
+    order: Order = (packed & ((1 << row_bits) - 1)).view(np.int64)
     packed >>= row_bits
     as_next = packed[:-1] == packed[1:]
     if as_next.any():

@@ -14,6 +14,7 @@ import typer
 
 from dpa_core.errors import DpaError
 from dpa_core.feeds.kinds import KINDS
+from dpa_tasks.cli.allocators import spare_the_allocators
 from dpa_tasks.cli.catalog import printable
 from dpa_tasks.cli.options import AsJson, Home
 
@@ -87,6 +88,7 @@ def ingest(
     home: Home = None,
 ) -> None:
     """Load events, catalogs, locations or campaigns. A file loads whole, less its bad rows, or not at all."""
+    spare_the_allocators()
     from dpa_core.workspace import Workspace
 
     if (partial or confirm) and kind not in _FEEDS:

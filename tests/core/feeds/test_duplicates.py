@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from dpa_core import clock
 from dpa_core.errors import DpaError
+from dpa_core.feeds.duplicates import Sieve
 from dpa_core.feeds.ingest import ingest_frame
+from dpa_core.store import id_index
 from dpa_core.store.events import Selection
 from dpa_core.workspace import Workspace
 
@@ -127,3 +129,27 @@ def test_concurrent_ingests_store_each_id_once(workspace, stored):
     with ThreadPoolExecutor(6) as pool:
         assert sum(pool.map(ingest, [0, 0, 10, 20, 30, 40])) == 140
     assert sorted(stored()["event_id"].cast(int)) == list(range(140))
+
+
+CLICK = st.tuples(st.integers(T, T + 2), st.sampled_from([None, *"12345678"]), st.sampled_from([None, T + 9]))
+
+
+@settings(derandomize=True, max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.lists(CLICK, min_size=1, max_size=6), min_size=2, max_size=3), st.sampled_from([1, 32]))
+def test_chunks_taken_whole_are_those_that_sieving_would_keep(
+    tmp_path_factory, small_chunks, files, unindexed_files
+):
+    def outcome():
+        store = Workspace.create(tmp_path_factory.mktemp("workspace")).events
+        schema = {"timestamp": pl.Int64, "event_id": pl.String, "converted_at": pl.Int64}
+        frames = (pl.DataFrame(rows, schema, orient="row").with_columns(impression_id=1) for rows in files)
+        reports = [counts(ingest_frame(store, "clicks", frame)) for frame in frames]
+        columns = [*schema, "click_id", "_clicked_at"]
+        events = (store.read(kind, columns, Selection(3)) for kind in ("clicks", "conversions"))
+        return reports, [each.sort("_batch", "_key").rows() for each in events]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(id_index, "MAX_UNINDEXED_FILES", unindexed_files)
+        quick = outcome()
+        patch.setattr(Sieve, "passes_whole", lambda *_: False)
+        assert quick == outcome()

@@ -1,6 +1,8 @@
+import errno
 import gzip
 import io
 import json
+import os
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -251,3 +253,12 @@ def test_real_logs_load_whole(load, stored, shared_data, file, kind, mapping, ro
     assert counts(report) == (rows, 0, 0)
     assert stored(kind)["_key"].n_unique() == rows
     assert len(stored(implied[0])) == implied[1]
+
+
+def test_scratch_space_may_be_on_another_disk(load, stored, monkeypatch):
+    def across_disks(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    monkeypatch.setattr(os, "rename", across_disks)
+    load(f"{HEADER},clicked\n{T},a,p,1\n")
+    assert stored()["product_id"].to_list() == stored("clicks")["product_id"].to_list() == ["p"]
