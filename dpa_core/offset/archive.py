@@ -4,17 +4,17 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, astuple, dataclass
 from typing import Any, BinaryIO, Literal
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpa_core.errors import DpaError
 from dpa_core.offset.dictionary import Dictionary
-from dpa_core.offset.kernel import Doubles, Tables
+from dpa_core.offset.kernel import Doubles, Floats, Tables
 from dpa_core.offset.layout import Side, lay_out
 from dpa_core.offset.learner import Learner
-from dpa_core.offset.parameters import Parameters, aligned
+from dpa_core.offset.parameters import Parameters, aligned, roomy_table
 from dpa_core.offset.settings import FeatureSet, Rates
 from dpa_core.offset.trial import Copy, Trial
 from dpa_core.offset.tuning import Tuner
@@ -23,6 +23,9 @@ FORMAT_VERSION = 2
 """Format 1 has equal sizes, and no tuner."""
 
 _TUNER_SCALARS = ("events", "experience", "resized_at", "day", "credit", "skill", "unsettled")
+
+_PIECE = 2**16
+"""The numbers that are read at a time."""
 
 Kind = Literal["model", "scorer"]
 
@@ -72,7 +75,8 @@ def read_archive(file: BinaryIO, kind: Kind) -> Archive:
                 )
             if header["kind"] != kind:
                 raise DpaError(f"This file holds an OFFSET {header['kind']}, where a {kind} is needed.")
-            tables = Tables(*(aligned(arrays[name]) for name in Tables._fields))
+            read = [_read_table(arrays.zip, name) for name in Tables._fields]
+            tables, used = Tables(*(table for table, _ in read)), [rows for _, rows in read]
             features = FeatureSet(**{side: tuple(names) for side, names in header["features"].items()})
             structure = header["structure"]
             layout = lay_out(features, structure["pair_size"], structure["solo_size"])
@@ -81,13 +85,27 @@ def read_archive(file: BinaryIO, kind: Kind) -> Archive:
             if any(tables[side].shape[2] != layout.width(side) for side in Side):
                 raise ValueError("its rows have the wrong length")  # the kernel checks no bounds
             dictionary = Dictionary(arrays["entries"], arrays["text"])
-            parameters = Parameters(layout, dictionary, tables, [len(table) for table in tables])
+            parameters = Parameters(layout, dictionary, tables, used)
             tuner = _read_tuner(arrays) if "tuner" in arrays else None
             return Archive(features, structure, parameters, arrays["base"], tuner)
     except (BadZipFile, EOFError, KeyError, ValueError) as error:
         raise DpaError(
             f"This file is damaged, or is not a saved OFFSET {kind} ({error}). Restore it or train again."
         ) from error
+
+
+def _read_table(archive: ZipFile, name: str) -> tuple[Floats, int]:
+    """With its count of rows. They go straight to their place, so that the model is in memory once."""
+    with archive.open(f"{name}.npy") as file:
+        np.lib.format.read_magic(file)
+        (rows, planes, width), _, _ = np.lib.format.read_array_header_1_0(file)
+        if 4 * rows * planes * width != archive.getinfo(f"{name}.npy").file_size - file.tell():
+            raise ValueError("a table has the wrong size")
+        table = roomy_table(rows, planes, width)
+        numbers = table[:rows].reshape(-1)
+        for first in range(0, len(numbers), _PIECE):
+            numbers[first : first + _PIECE] = np.frombuffer(file.read(4 * _PIECE), np.float32)
+    return table, rows
 
 
 def _tuner_arrays(tuner: Tuner) -> dict[str, NDArray[Any]]:

@@ -9,10 +9,20 @@ import pyarrow as pa
 from numba import njit
 from numpy.typing import NDArray
 
-from dpa_core.hashing import Hashes
-from dpa_core.offset.cells import WORD, Spans
 from dpa_core.offset.kernel import Ints, Numbers
-from dpa_core.offset.lanes import item, load_word, prefetch
+from dpa_core.offset.lanes import item, keep_loops_rolled, prefetch
+from dpa_core.offset.spans import (
+    GOLDEN,
+    LONG,
+    WORD,
+    Spans,
+    Words,
+    are_equal,
+    copy_text,
+    length_of,
+    scramble,
+    spans_in,
+)
 
 NONE = -1
 """No entry, no row or no scope."""
@@ -36,14 +46,12 @@ Entries = NDArray[Any]
 _SLOT = np.dtype([("tag", np.uint64), ("scope", np.int32), ("entry", np.int32)])
 """Open addressing, with a table for each feature: a value is in the first free slot at or after its place.
 
-A tag is a short text itself, with its length in the lowest byte, so most values are found without a look
-at their entry. A longer text's tag is its hash, with `_LONG` there.
+Most values are short, and are found by their tag without a look at their entry.
 """
-_LONG = np.uint64(0xFF)
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _NEVER = np.iinfo(np.int32).min
-_LOOK_AHEAD = 16
+_LOOK_AHEAD = 32
+_SMALL = 2**16
 
 
 class _Table(NamedTuple):
@@ -51,7 +59,7 @@ class _Table(NamedTuple):
     entries: Entries
     text: NDArray[np.uint8]
     limit: int
-    """The dictionary's size at which the entries are full, or the slots half full."""
+    """The dictionary's size at which the entries are full, or the slots."""
 
 
 class Dictionary:
@@ -82,21 +90,21 @@ class Dictionary:
         """Each value's entry. A new value is added, or else gives NONE. `scopes` is one a value, or empty."""
         if feature not in self._slots:
             self._slots[feature] = self._index(feature)
-        tags = _tags(spans)
-        found = np.empty(len(tags), np.int32)
-        done = 0
-        while True:
+        found, doubts = _guess(self._slots[feature], scopes, spans.tags)
+        while len(doubts):
             slots, size = self._slots[feature], self._size
-            limit = min(len(self._entries), size + len(slots) // 2 - self._counts[feature])
+            limit = min(len(self._entries), size + _capacity(len(slots)) - self._counts[feature])
             table = _Table(slots, self._entries, self._text, limit)
-            done, self._size = _look_up(table, size, feature, scopes, spans, tags, add, found, done)
+            done, self._size, room = _search(
+                table, size, feature, scopes, spans.tags, spans.bounds, add, doubts, found
+            )
             self._counts[feature] += self._size - size
-            if done == len(found):
-                return found
-            if self._counts[feature] == len(slots) // 2:
+            doubts = doubts[done:]
+            if len(doubts) and self._counts[feature] == _capacity(len(slots)):
                 self._slots[feature] = self._index(feature)
-            else:
-                self._reserve(int(spans.ends[done] - spans.begins[done]))
+            elif len(doubts):
+                self._reserve(room)
+        return found
 
     def texts(self, first: int = 0) -> pl.Series:
         """The text of each entry from `first` on."""
@@ -123,90 +131,92 @@ class Dictionary:
         self._text[: len(text)] = text
 
     def _index(self, feature: int) -> NDArray[Any]:
-        """The feature's slots, a quarter full at most."""
+        """The feature's slots, with room for as many values again."""
         numbers = np.flatnonzero(self.entries["feature"] == feature)
         begins, ends, scopes = (self.entries[name][numbers] for name in ("begin", "end", "scope"))
-        slots = np.zeros(4 << max(len(numbers) - 1, 255).bit_length(), _SLOT)
-        slots["entry"] = NONE
-        _fill(slots, numbers, _tags(Spans(self._text, begins, ends)), scopes)
+        size = 1024
+        while _capacity(size) < 2 * len(numbers):
+            size *= 2
+        slots = np.zeros(size, _SLOT)
+        slots["tag"], slots["entry"] = LONG, NONE  # no guess trusts a long tag
+        _fill(slots, numbers, spans_in(self._text, begins, ends).tags, scopes)
         return slots
 
 
-@njit(cache=True, nogil=True)
-def _tags(spans: Spans) -> Hashes:
-    """They are never stored, and no result depends on them."""
-    text, begins, ends = spans
-    tags = np.empty(len(begins), np.uint64)
-    for value in range(len(begins)):
-        begin, length = begins[value], ends[value] - begins[value]
-        tag = np.uint64(length)
-        if length >= WORD:
-            for at in range(0, length, WORD):
-                tag = _scramble(tag ^ _word(text, begin + at, length - at))
-            tag |= _LONG
-        elif length:
-            tag |= _word(text, begin, length)
-        tags[value] = tag
-    return tags
+def _capacity(slots: int) -> int:
+    """The values that a table may hold. Where memory is no concern, nearly all are at their own place."""
+    return slots // (2 if slots > _SMALL else 16)
 
 
 @njit(cache=True, nogil=True)
-def _look_up(
+def _guess(slots: NDArray[Any], scopes: Ints, tags: Words) -> tuple[Ints, Numbers]:
+    """The entry at each value's place, and the values for which it may be wrong.
+
+    With no branch to mispredict, memory fetches many slots at once.
+    """
+    keep_loops_rolled()
+    places, doubts, count = np.empty(len(tags), np.uint32), np.empty(len(tags), np.int64), np.uint64(0)
+    for value in range(len(tags)):
+        places[value] = _place(slots, tags[value], _scope(scopes, value))
+    found = np.empty(len(tags), np.int32)
+    for value in range(len(tags)):
+        prefetch(slots, item(places, min(value + _LOOK_AHEAD, len(tags) - 1)))
+        slot, tag = slots[places[value]], tags[value]
+        found[value], doubts[count] = slot.entry, value
+        count += np.uint64((slot.tag != tag) | (slot.scope != _scope(scopes, value)) | (tag & LONG == LONG))
+    return found, doubts[:count]
+
+
+@njit(cache=True, nogil=True)
+def _search(
     table: _Table,
     size: int,
     feature: int,
     scopes: Ints,
-    spans: Spans,
-    tags: Hashes,
+    tags: Words,
+    bounds: Numbers,
     add: bool,
+    values: Numbers,
     found: Ints,
-    first: int,
-) -> tuple[int, int]:
-    """Stops early when there is no room for a new value. Returns the values done and the new size."""
+) -> tuple[int, int, int]:
+    """Returns the values done, the new size, and the length of the new value for which there was no room."""
+    keep_loops_rolled()
     slots, entries, text, limit = table
-    source, begins, ends = spans
-    mask = np.uint64(len(slots) - 1)
-    for value in range(first, len(found)):
-        ahead = min(value + _LOOK_AHEAD, len(found) - 1)
-        prefetch(slots, _place(item(tags, ahead), item(scopes, ahead) if len(scopes) else NONE) & mask)
-
-        tag, scope = item(tags, value), item(scopes, value) if len(scopes) else NONE
-        place = _place(tag, scope) & mask
+    for done in range(len(values)):
+        value = np.uint64(values[done])
+        tag, scope, length = tags[value], _scope(scopes, value), length_of(tags, bounds, value)
+        place = _place(slots, tag, scope)
         while slots[place].entry != NONE:
             slot = slots[place]
             if slot.tag == tag and slot.scope == scope:
-                if tag & _LONG != _LONG:
+                if length < WORD:
                     break
-                entry, length = entries[slot.entry], ends[value] - begins[value]
-                if entry.end - entry.begin == length and _equal(
-                    text, entry.begin, source, begins[value], length
-                ):
+                entry = entries[slot.entry]
+                stored = np.int64(text.ctypes.data) + entry.begin
+                if entry.end - entry.begin == length and are_equal(stored, bounds[value, 0], length):
                     break
-            place = (place + np.uint64(1)) & mask
+            place = _after(slots, place)
         slot = slots[place]
         if slot.entry == NONE and add:
-            begin, length = begins[value], ends[value] - begins[value]
             used = entries[size - 1].end if size else 0
             if size == limit or used + length + WORD > len(text):
-                return value, size
-            for at in range(length):
-                text[used + at] = source[begin + at]
+                return done, size, length
+            copy_text(tags, bounds, value, text, used)
             entry = entries[size]
             entry.feature, entry.scope, entry.begin, entry.end = feature, scope, used, used + length
             entry.row, entry.last_seen = NONE, _NEVER
             slot.tag, slot.scope, slot.entry = tag, scope, size
             size += 1
-        found[np.uint64(value)] = slot.entry
-    return len(found), size
+        found[value] = slot.entry
+    return len(values), size, 0
 
 
 @njit(cache=True, nogil=True)
-def _fill(slots: NDArray[Any], numbers: Numbers, tags: Hashes, scopes: Ints) -> None:
-    mask = np.uint64(len(slots) - 1)
+def _fill(slots: NDArray[Any], numbers: Numbers, tags: Words, scopes: Ints) -> None:
     for at, number in enumerate(numbers):
-        place = _place(tags[at], scopes[at]) & mask
+        place = _place(slots, tags[at], scopes[at])
         while slots[place].entry != NONE:
-            place = (place + np.uint64(1)) & mask
+            place = _after(slots, place)
         slot = slots[place]
         slot.tag, slot.scope, slot.entry = tags[at], scopes[at], number
 
@@ -226,26 +236,15 @@ def _pack_text(entries: Entries, text: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 @njit(inline="always")
-def _word(text: NDArray[np.uint8], begin: int, remaining: int) -> np.uint64:
-    """The next bytes of a value, without those that follow it (on a little-endian processor)."""
-    word: np.uint64 = load_word(text, begin) << np.uint64(8 * max(WORD - remaining, 0))
-    return word
+def _scope(scopes: Ints, value: int) -> int:
+    return item(scopes, value) if len(scopes) else NONE
 
 
 @njit(inline="always")
-def _equal(text: NDArray[np.uint8], begin: int, other: NDArray[np.uint8], start: int, length: int) -> bool:
-    difference = np.uint64(0)
-    for at in range(0, length, WORD):
-        difference |= _word(text, begin + at, length - at) ^ _word(other, start + at, length - at)
-    return bool(difference == 0)
+def _place(slots: NDArray[Any], tag: np.uint64, scope: int) -> np.uint64:
+    return scramble(tag + np.uint64(scope) * GOLDEN) & np.uint64(len(slots) - 1)
 
 
 @njit(inline="always")
-def _place(tag: np.uint64, scope: int) -> np.uint64:
-    return _scramble(tag + np.uint64(scope) * _GOLDEN)
-
-
-@njit(inline="always")
-def _scramble(state: np.uint64) -> np.uint64:
-    state = (state ^ (state >> np.uint64(32))) * _GOLDEN
-    return state ^ (state >> np.uint64(29))
+def _after(slots: NDArray[Any], place: np.uint64) -> np.uint64:
+    return (place + np.uint64(1)) & np.uint64(len(slots) - 1)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from dpa_core.offset.cells import Cells, split
+from dpa_core.offset.cells import Cells
 from dpa_core.offset.dictionary import NONE, Dictionary
 from dpa_core.offset.layout import Side
 from dpa_core.offset.settings import FeatureSet
+from dpa_core.offset.spans import split
 from dpa_core.text import as_text
 
 ADVERTISER, PRODUCT = "advertiser_id", "product_id"

@@ -18,7 +18,8 @@ from dpa_core.offset import kernel
 from dpa_core.offset.cells import stack
 from dpa_core.offset.dictionary import NONE
 from dpa_core.offset.encoding import blocks
-from dpa_core.offset.kernel import BIAS_ROW, Doubles, Events, Floats, Ints, Numbers
+from dpa_core.offset.events import Events, by_event
+from dpa_core.offset.kernel import BIAS_ROW, Doubles, Floats, Ints, Numbers
 from dpa_core.offset.layout import Side
 from dpa_core.offset.parameters import new_table
 from dpa_core.offset.scorer import Scorer
@@ -71,9 +72,10 @@ class Factored:
                 packed.append(self._pack(feature, cells[0]) * count)
             else:
                 packed += [self._pack(feature, cell) for cell in cells]
-        archive = self._scorer.archive
-        events = _unpack(np.frombuffer(b"".join(packed), np.int32), len(self._asked), count)
-        logits, vectors, _ = kernel.factor(self._scorer.layout, archive.parameters.tables, Events(*events))
+        archive, layout = self._scorer.archive, self._scorer.layout
+        starts, rows = _unpack(np.frombuffer(b"".join(packed), np.int32), len(self._asked), count)
+        events = by_event(starts, rows, layout.user_features, layout.product_features)
+        logits, vectors, _ = kernel.factor(layout, archive.parameters.tables, events)
         return Users(vectors, logits + archive.base[0])
 
     def weight(self, name: str, cell: str | None) -> float:
@@ -90,6 +92,7 @@ class Factored:
         return stack(
             [cells._replace(starts=empty) if self._asked[at] else cells for at, cells in enumerate(columns)],
             products.height,
+            self._scorer.layout,
         )
 
 
@@ -122,10 +125,10 @@ def _unpack(packed: Ints, features: int, count: int) -> tuple[Numbers, Ints]:
 @njit(cache=True, nogil=True)
 def _signatures(events: Events) -> Hashes:
     """Equal for events with the same rows."""
-    signatures = np.zeros(events.starts.shape[1] - 1, np.uint64)
-    for starts in events.starts:
-        for event in range(len(signatures)):
-            for at in range(starts[event], starts[event + 1]):
-                signatures[event] = mix(signatures[event] ^ np.uint64(events.rows[at]))
-            signatures[event] = ~signatures[event]  # ends the cell
+    starts, uses = events
+    signatures = np.zeros(len(starts) - 1, np.uint64)
+    for event in range(len(signatures)):
+        for side in range(starts.shape[1]):
+            for use in uses[starts[event, side] : starts[event + 1, side]]:
+                signatures[event] = mix(signatures[event] ^ np.uint64(use.feature << 32 | use.row))
     return signatures

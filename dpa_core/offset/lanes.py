@@ -23,7 +23,7 @@ LANES = 32
 LINE = 16
 """The numbers in a cache line, and in an AVX-512 register."""
 SLICE = 4
-"""The numbers that `multiply_slices` takes."""
+"""The numbers that `load_slice` gives, for `*` and `store_slice`."""
 
 Lanes = Any
 """What `load` and `splat` give. It exists in compiled code only."""
@@ -37,12 +37,18 @@ _PrimitiveModel: Any = models.PrimitiveModel
 _declare: Any = cgutils.get_or_insert_function
 
 
-class _LanesType(types.Type):
-    pass
+class _VectorType(types.Type):
+    def __init__(self, length: int) -> None:
+        self.length = length
+        super().__init__(f"Vector{length}")  # type: ignore[no-untyped-call]
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(ir.FloatType(), self.length)
 
 
-_lanes = _LanesType("Lanes")
-register_model(_LanesType)(lambda manager, kind: _PrimitiveModel(manager, kind, _VECTOR))
+_lanes, _slice = _VectorType(LANES), _VectorType(SLICE)
+register_model(_VectorType)(lambda manager, kind: _PrimitiveModel(manager, kind, kind.vector))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any, first: int = 0) -> Any:
@@ -115,17 +121,26 @@ def inverse_root(_: Any, value: Any) -> Any:
 
 
 @_intrinsic
-def multiply_slices(_: Any, out: Any, at: Any, a: Any, a_at: Any, b: Any, b_at: Any, mask: Any) -> Any:
-    """Multiplies `SLICE` numbers of `a` by as many of `b`, and stores those whose bits are set in `mask`."""
+def load_slice(_: Any, array: Any, position: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, _slice.vector), align=4)
+
+    return _slice(array, types.intp), emit
+
+
+@_intrinsic
+def store_slice(_: Any, array: Any, position: Any, value: Any, mask: Any) -> Any:
+    """Stores the numbers whose bits are set in `mask`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        numbers, flags = ir.VectorType(ir.FloatType(), SLICE), ir.VectorType(ir.IntType(1), SLICE)
-        target, *factors = (_address(context, builder, signature, arguments, numbers, n) for n in (0, 2, 4))
-        product = builder.fmul(*(builder.load(factor, align=4) for factor in factors))
-        mask = builder.bitcast(builder.trunc(arguments[6], ir.IntType(SLICE)), flags)
-        _call(builder, f"llvm.masked.store.v{SLICE}f32.p0", ir.VoidType(), product, target, _INT(4), mask)
+        target = _address(context, builder, signature, arguments, _slice.vector)
+        bits = builder.trunc(arguments[3], ir.IntType(SLICE))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), SLICE))
+        _call(
+            builder, f"llvm.masked.store.v{SLICE}f32.p0", ir.VoidType(), arguments[2], target, _INT(4), flags
+        )
 
-    return types.void(out, types.intp, a, types.intp, b, types.intp, types.uint32), emit
+    return types.void(array, types.intp, _slice, types.uint32), emit
 
 
 @_intrinsic
@@ -154,13 +169,36 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
 
 
 @_intrinsic
-def load_word(_: Any, array: Any, position: Any) -> Any:
-    """Eight bytes of text as one integer."""
+def keep_loops_rolled(_: Any) -> Any:
+    """In the function that calls it. LLVM would unroll loops of a few turns eightfold, at a loss."""
 
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.void(), emit
+
+
+def _reader(kind: Any) -> Any:
+    def read(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pointer = builder.inttoptr(arguments[0], context.get_data_type(kind).as_pointer())
+            return builder.load(pointer, align=1)
+
+        return kind(types.intp), emit
+
+    return _intrinsic(read)
+
+
+byte_at, word_at = _reader(types.uint8), _reader(types.uint64)
+"""One byte, and eight, from an address."""
+
+
+@_intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, ir.IntType(64)), align=1)
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
 
-    return types.uint64(array, types.intp), emit
+    return types.intp(types.uint64), emit
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
@@ -169,9 +207,9 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return getattr(builder, instruction)(*arguments, flags=["contract"])
 
-        return _lanes(_lanes, _lanes), emit
+        return left(left, left), emit
 
-    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
+    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == b and a in (_lanes, _slice) else None)
 
 
 _define(operator.add, "fadd")
@@ -182,7 +220,8 @@ _define(operator.mul, "fmul")
 def _drop_stale_kernels() -> None:
     """numba's cache watches a kernel's own file, and not those of the functions that it inlines."""
     here = Path(__file__)
-    edited = max(Path(file).stat().st_mtime for file in (here, hashing.__file__))
+    inlined = [here, here.with_name("spans.py"), here.with_name("events.py"), Path(hashing.__file__)]
+    edited = max(file.stat().st_mtime for file in inlined)
     for index in here.parent.glob("__pycache__/*.nbi"):
         with suppress(OSError):  # another process was first
             if index.stat().st_mtime < edited:

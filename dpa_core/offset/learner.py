@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dpa_core.offset import kernel
-from dpa_core.offset.kernel import Batch, Doubles, Floats, Steps, Tables
+from dpa_core.offset.events import Batch
+from dpa_core.offset.kernel import Doubles, Floats, Steps, Tables
 from dpa_core.offset.layout import Layout
 from dpa_core.offset.parameters import new_table
 from dpa_core.offset.settings import OffsetSettings, Rates

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from numba import njit
 
-from dpa_core.offset.cells import split
 from dpa_core.offset.dictionary import NONE, Dictionary, Entries
 from dpa_core.offset.encoding import UNSCOPED, Encoding
 from dpa_core.offset.kernel import Doubles, Floats, Ints, Numbers
 from dpa_core.offset.parameters import Parameters
+from dpa_core.offset.spans import split
 
 _HALF_TRUSTED = 10
 """Events of the rarer class at which a learned missing row counts as much as the mean."""
@@ -41,7 +41,8 @@ def fill_missing_rows(parameters: Parameters, encoding: Encoding, rarer_rate: fl
                 means[np.searchsorted(advertisers, nobody)] = overall
 
         missing = missing_entries(dictionary, number, advertisers if feature.scoped else UNSCOPED, add=True)
-        parameters.add_rows(feature.side, missing[dictionary.entries["row"][missing] == NONE])
+        parameters.assign_rows(feature.side, missing[dictionary.entries["row"][missing] == NONE])
+        parameters.make_room()
         evidence = np.maximum(dictionary.entries["events"][missing, np.newaxis], 0) * rarer_rate
         trust = evidence / (evidence + _HALF_TRUSTED)
         table, rows = parameters.tables[feature.side], dictionary.entries["row"][missing]

@@ -18,8 +18,9 @@ from dpa_core.offset.archive import Archive, read_archive, write_archive
 from dpa_core.offset.cells import Cells, stack, take
 from dpa_core.offset.dictionary import NONE, Entries
 from dpa_core.offset.encoding import ADVERTISER, PRODUCT, Encoding, blocks
-from dpa_core.offset.kernel import Batch, Doubles, Floats, Ints, Numbers
-from dpa_core.offset.lanes import item, prefetch
+from dpa_core.offset.events import Batch
+from dpa_core.offset.kernel import Doubles, Floats, Ints, Numbers
+from dpa_core.offset.lanes import item, keep_loops_rolled, prefetch
 from dpa_core.offset.layout import Side, lay_out
 from dpa_core.offset.learner import Learner
 from dpa_core.offset.missing import fill_missing_rows
@@ -40,6 +41,7 @@ class OffsetModel:
         self._encoding = Encoding(features, settings.own_vector_after > 0)
         self._feature_seeds = feature_seeds(self._encoding, settings.seed)
         self._parameters = Parameters.empty(lay_out(features, settings.pair_size, settings.solo_size))
+        self._newcomers: list[Entries] = []  # encoded, and still without their first vectors
         self._outcomes = np.zeros(2)
         self._tuner = Tuner.of(self._parameters, settings) if tune else None
         self._oldest_day = -math.inf  # no value was last seen before this
@@ -83,14 +85,14 @@ class OffsetModel:
         def train(block: slice, batch: Batch, entries: Entries) -> None:
             scores[block] = self._train(batch, entries)
 
-        # The kernel learns one block while the next is looked up. Adding rows may move the tables, so
-        # that waits for the kernel.
-        with ThreadPoolExecutor(1, "dpa-kernel") as thread:
+        with ThreadPoolExecutor(1, "dpa-kernel") as thread:  # it learns a block while the next is encoded
             training: Future[None] | None = None
             for block in blocks(frame.height):
                 part = frame.slice(block.start, block.stop - block.start)
-                columns = self._look_up([part] * len(self._encoding.features), after=training)
-                batch = self._admit(columns, labels[block], weights[block], day)
+                batch = self._encode(part, labels[block], weights[block], day)
+                if training:
+                    training.result()
+                self._furnish()
                 training = thread.submit(train, block, batch, self._parameters.dictionary.entries)
         if training:
             training.result()
@@ -120,7 +122,9 @@ class OffsetModel:
         for block in blocks(len(labels)):
             user, product = user_places[user_index[block]], product_places[product_index[block]]
             pairs = [take(cells, user if from_users[at] else product) for at, cells in enumerate(columns)]
-            scores[block] = self.train(self._admit(pairs, labels[block], weights[block], day))
+            batch = self._admit(pairs, labels[block], weights[block], day)
+            self._furnish()
+            scores[block] = self.train(batch)
         return scores
 
     def encode(
@@ -128,7 +132,9 @@ class OffsetModel:
     ) -> Batch:
         """The first half of `learn`. Train on batches in their order, and before any eviction."""
         labels, weights = _checked(labels, weights, frame.height)
-        return self._admit(self._look_up([frame] * len(self._encoding.features)), labels, weights, day)
+        batch = self._encode(frame, labels, weights, day)
+        self._furnish()
+        return batch
 
     def train(self, batch: Batch) -> Floats:
         """The second half of `learn`: the kernel alone."""
@@ -214,19 +220,28 @@ class OffsetModel:
             tuner.trial = tuner.trial.renumbered(self._parameters.selected_rows(keep, self._encoding))
         return self._parameters.select(keep, self._encoding), tuner
 
-    def _look_up(self, frames: list[pl.DataFrame], after: Future[None] | None = None) -> list[Cells]:
-        """Each feature's cells of entries. New values get their first vectors here, once `after` is done."""
+    def _encode(self, frame: pl.DataFrame, labels: Doubles, weights: Doubles, day: int) -> Batch:
+        """It touches no table, so the kernel may be running. `_furnish` must follow."""
+        return self._admit(self._look_up([frame] * len(self._encoding.features)), labels, weights, day)
+
+    def _look_up(self, frames: list[pl.DataFrame]) -> list[Cells]:
+        """Each feature's cells of entries."""
         parameters, encoding = self._parameters, self._encoding
         known = len(parameters.dictionary)
         columns = encoding.look_up(parameters.dictionary, frames, add=True)
-        if after:
-            after.result()
         if len(new := parameters.dictionary.entries[known:]):
             parameters.seed_entries(known, self._feature_seeds)
+            sides, has_row = encoding.sides[new["feature"]], ~self._on_default_vector(new)
             for side in Side:
-                due = (encoding.sides[new["feature"]] == side) & ~self._on_default_vector(new)
-                parameters.add_random_rows(side, known + np.flatnonzero(due), self.settings)
+                parameters.assign_rows(side, known + np.flatnonzero(has_row & (sides == side)))
+            self._newcomers.append(new[has_row])
         return columns
+
+    def _furnish(self) -> None:
+        """Makes the rows that encoding has assigned."""
+        self._parameters.make_room()
+        while self._newcomers:
+            self._parameters.draw_rows(self._newcomers.pop(), self._encoding, self.settings)
 
     def _admit(self, columns: list[Cells], labels: Doubles, weights: Doubles, day: int) -> Batch:
         """Counts the events, and decides which rows each one trains."""
@@ -243,12 +258,12 @@ class OffsetModel:
             young = before < self.settings.own_vector_after
             events = np.flatnonzero(young & (before + weights >= self.settings.own_vector_after))
             graduates = np.unique(products[events])
-            self._parameters.add_rows(Side.PRODUCT, graduates[entries["row"][graduates] == NONE])
+            self._parameters.assign_rows(Side.PRODUCT, graduates[entries["row"][graduates] == NONE])
             own = entries["row"][products]
             rows[product] = np.where(young, defaults, own)
             graduations = np.column_stack([events, defaults[events], own[events]]).astype(np.int32)
         cells = [Cells(columns[at].starts, values) for at, values in enumerate(rows)]
-        return Batch(stack(cells, len(labels)), labels, weights, graduations, day)
+        return Batch(stack(cells, len(labels), self._parameters.layout), labels, weights, graduations, day)
 
     def _on_default_vector(self, entries: Entries) -> NDArray[np.bool_]:
         is_product = (entries["feature"] == self._encoding.product) & self._encoding.has_defaults
@@ -258,29 +273,35 @@ class OffsetModel:
 @njit(cache=True, nogil=True, error_model="numpy")
 def _tally(entries: Entries, cells: Cells, weights: Doubles, day: int, before: Doubles) -> Ints:
     """Records each value's use, and returns its row. `before`, unless empty, gets its events until then."""
+    keep_loops_rolled()
     starts, values = cells
-    rows = np.empty_like(values)
-    most = 0
-    for event in range(len(weights)):
-        most = max(most, item(starts, event + 1) - item(starts, event))
-    shares, roots = np.empty(most + 1), np.empty(most + 1)  # dividing for each cell would double the time
-    for count in range(1, most + 1):
-        shares[count], roots[count] = 1 / count, 1 / math.sqrt(count)
-    at = np.uint64(0)
-    for event, weight in enumerate(weights):
-        count = item(starts, event + 1) - item(starts, event)
-        events, traffic = weight * item(shares, count), weight * item(roots, count)
-        for _ in range(count):
-            prefetch(entries, item(values, min(np.int64(at) + _LOOK_AHEAD, len(values) - 1)))
+    rows, last = np.empty(len(values), np.int32), len(values) - 1
+    if len(values) == len(weights):
+        for at in range(len(values)):
+            prefetch(entries, item(values, min(at + _LOOK_AHEAD, last)))
             entry = entries[np.uint32(values[at])]
             if len(before):
                 before[at] = entry.events
-            rows[at] = entry.row
-            entry.events += events
-            entry.traffic += traffic
-            entry.last_seen = max(entry.last_seen, day)
-            at += np.uint64(1)
+            rows[at] = _count(entry, weights[at], weights[at], day)
+        return rows
+    previous, share, root = 1, 1.0, 1.0
+    for event in range(len(weights)):
+        first, count = item(starts, event), item(starts, event + 1) - item(starts, event)
+        if count != previous:
+            previous, share, root = count, 1 / count, 1 / math.sqrt(count)
+        events, traffic = weights[event] * share, weights[event] * root
+        for at in range(np.uint64(first), np.uint64(first + count)):
+            rows[at] = _count(entries[np.uint32(values[at])], events, traffic, day)
     return rows
+
+
+@njit(inline="always")
+def _count(entry: Any, events: float, traffic: float, day: int) -> int:
+    entry.events += events
+    entry.traffic += traffic
+    if entry.last_seen < day:
+        entry.last_seen = day
+    return int(entry.row)
 
 
 def _require_structure(structure: dict[str, int], settings: OffsetSettings) -> None:

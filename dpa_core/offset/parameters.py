@@ -13,9 +13,11 @@ from dpa_core.offset.allocation import Reallocation
 from dpa_core.offset.dictionary import NONE, Dictionary, Entries
 from dpa_core.offset.encoding import Encoding
 from dpa_core.offset.kernel import BIAS_ROW, Floats, Ints, Numbers, Tables
-from dpa_core.offset.lanes import LINE
+from dpa_core.offset.lanes import LINE, item
 from dpa_core.offset.layout import NEW, Layout, Side
 from dpa_core.offset.settings import OffsetSettings
+
+_GENEROUS_BYTES = 256 * 2**20
 
 
 @dataclass
@@ -35,30 +37,30 @@ class Parameters:
     def rows(self, side: Side) -> Floats:
         return self.tables[side][: self.used[side]]
 
-    def add_rows(self, side: Side, entries: Numbers | Ints) -> Ints:
-        """Gives each of these distinct entries a row of zeros."""
-        first, last = self.used[side], self.used[side] + len(entries)
-        self.tables = with_room(self.tables, side, first, last)
-        self.used[side] = last
-        rows = np.arange(first, last, dtype=np.int32)
-        self.dictionary.entries["row"][entries] = rows
-        return rows
+    def assign_rows(self, side: Side, entries: Numbers | Ints) -> None:
+        """Gives these distinct entries the next row numbers. The kernel may be running, so no table moves."""
+        first = self.used[side]
+        self.used[side] += len(entries)
+        self.dictionary.entries["row"][entries] = np.arange(first, self.used[side])
 
-    def add_random_rows(self, side: Side, entries: Numbers, settings: OffsetSettings) -> None:
-        if len(entries):
-            self.add_rows(side, entries)
-            layout, nothing = self.layout, np.full(self.layout.salts.shape, NEW)
-            owners = self.dictionary.entries[entries]
-            _arrange(self.tables[side], owners, nothing, layout.salts, layout.spreads(settings))
+    def make_room(self) -> None:
+        """For the rows that were assigned, which are all zero."""
+        for side in Side:
+            self.tables = with_room(self.tables, side, self.used[side])
+
+    def draw_rows(self, entries: Entries, encoding: Encoding, settings: OffsetSettings) -> None:
+        """Gives those that have a row their first vectors."""
+        nothing = np.full(self.layout.salts.shape, NEW)
+        self.rearrange(entries, encoding, settings, Reallocation(self.layout, nothing))
 
     def rearrange(
         self, entries: Entries, encoding: Encoding, settings: OffsetSettings, move: Reallocation
     ) -> None:
         """A row that has learned nothing becomes what it would have been if first seen now."""
         self.layout = layout = move.layout
-        feature, has_row = entries["feature"], entries["row"] != NONE
+        rows, sides = entries["row"].copy(), encoding.sides[entries["feature"]]
         for side in (Side.USER, Side.PRODUCT):
-            owners = entries[has_row & (encoding.sides[feature] == side)]
+            owners = entries[(sides == side) & (rows != NONE) & (rows < len(self.tables[side]))]
             _arrange(self.tables[side], owners, move.sources, layout.salts, layout.spreads(settings))
 
     def seed_entries(self, first: int, feature_seeds: Hashes) -> None:
@@ -73,14 +75,16 @@ class Parameters:
         """A compact copy of some entries, in an order that does not depend on how they arrived."""
         dictionary = self.dictionary.take(self._in_order(keep))
         rows, sides = dictionary.entries["row"], encoding.sides[dictionary.entries["feature"]]
-        tables = []
+        tables, used = [], []
         for side, sources in zip(Side, _rows_by_side(dictionary.entries, encoding), strict=True):
             owners = np.flatnonzero((sides == side) & (rows != NONE))
-            table = new_table(len(sources), 1 + accumulators, self.tables[side].shape[2])
-            _copy_rows(self.tables[side], sources, table)
-            rows[owners] = np.arange(len(table) - len(owners), len(table))
+            room = len(sources) // 4  # so that a few more rows, such as the missing ones, move nothing
+            table = new_table(len(sources) + room, 1 + accumulators, self.tables[side].shape[2])
+            copy_rows(self.tables[side], sources, table)
+            rows[owners] = np.arange(len(sources) - len(owners), len(sources))
             tables.append(table)
-        return type(self)(self.layout, dictionary, Tables(*tables), [len(table) for table in tables])
+            used.append(len(sources))
+        return type(self)(self.layout, dictionary, Tables(*tables), used)
 
     def selected_rows(self, keep: NDArray[np.bool_], encoding: Encoding) -> list[Ints]:
         """For each side, the rows that `select` copies, in its order."""
@@ -116,33 +120,40 @@ def aligned(rows: Floats) -> Floats:
     return table
 
 
-def with_room(tables: Tables, side: Side, used: int, wanted: int) -> Tables:
+def roomy_table(rows: int, planes: int, width: int) -> Floats:
+    """With rows to spare. They take no memory until they are written to, where growing copies the table."""
+    generous = min(16 * rows, _GENEROUS_BYTES // (4 * planes * width))
+    return new_table(max(2 * rows, generous), planes, width)
+
+
+def with_room(tables: Tables, side: Side, wanted: int) -> Tables:
     if wanted <= len(tables[side]):
         return tables
-    grown = new_table(2 * wanted, *tables[side].shape[1:])
-    grown[:used] = tables[side][:used]
+    grown = roomy_table(wanted, *tables[side].shape[1:])
+    grown[: len(tables[side])] = tables[side]
     return Tables(*(grown if each is side else tables[each] for each in Side))
 
 
 @njit(cache=True, nogil=True)
 def _arrange(table: Floats, owners: Entries, sources: Numbers, salts: Numbers, spreads: Floats) -> None:
     """A new number is uniform around zero, with the standard deviation in `spreads`."""
-    old = np.empty(table.shape[1:], np.float32)
+    width = table.shape[2]
+    old, first = np.empty((2, width), np.float32), np.empty(width, np.float32)
     for owner in owners:
-        row, kind = table[owner["row"]], min(owner["feature"], len(sources) - 1)
-        for at in range(table.shape[2]):
+        row, seed, kind = table[owner["row"]], owner["seed"], min(owner["feature"], len(sources) - 1)
+        for at in range(width):  # with no branch, so that it is vectorised
+            uniform = np.int32(mix(seed + np.uint64(salts[kind, at])) >> np.uint64(40)) / 2**24
+            first[at] = (uniform - 0.5) * 12**0.5 * spreads[kind, at]
             old[0, at], old[1, at] = row[0, at], row[1, at]
-        for at in range(table.shape[2]):
+        for at in range(width):
             source = sources[kind, at]
-            if source == NEW:
-                uniform = np.float32(mix(owner["seed"] + np.uint64(salts[kind, at])) >> np.uint64(40)) / 2**24
-                row[0, at], row[1, at] = (uniform - 0.5) * 12**0.5 * spreads[kind, at], 0
-            else:
-                row[0, at], row[1, at] = old[0, source], old[1, source]
+            row[0, at] = first[at] if source == NEW else item(old, source)
+            row[1, at] = 0 if source == NEW else item(old, width + source)
 
 
 @njit(cache=True, nogil=True)
-def _copy_rows(source: Floats, rows: Ints, target: Floats) -> None:
+def copy_rows(source: Floats, rows: Ints, target: Floats) -> None:
+    """Each of the target's planes, to its first rows."""
     for number, row in enumerate(rows):
         for plane in range(target.shape[1]):
             for at in range(target.shape[2]):

@@ -8,13 +8,14 @@ import polars as pl
 
 from dpa_core.offset import kernel
 from dpa_core.offset.archive import Archive, read_archive, write_archive
-from dpa_core.offset.cells import Cells, drop_unseen, span_of, stack, take
+from dpa_core.offset.cells import Cells, drop_unseen, stack, take
 from dpa_core.offset.dictionary import NONE
 from dpa_core.offset.encoding import UNSCOPED, Encoding, blocks
 from dpa_core.offset.kernel import Doubles, Ints
 from dpa_core.offset.layout import Side, parts
 from dpa_core.offset.missing import missing_entries
 from dpa_core.offset.settings import FeatureSet
+from dpa_core.offset.spans import span_of
 
 
 class Scorer:
@@ -92,4 +93,4 @@ class Scorer:
 
     def _score(self, columns: Sequence[Cells], height: int) -> Doubles:
         tables, (base,) = self.archive.parameters.tables, self.archive.base
-        return kernel.score(self.layout, tables, base, stack(columns, height))
+        return kernel.score(self.layout, tables, base, stack(columns, height, self.layout))

@@ -10,12 +10,14 @@ from typing import Self
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from dpa_core.offset.dictionary import NONE
-from dpa_core.offset.kernel import BIAS_ROW, Batch, Doubles, Events, Floats, Ints, Tables
+from dpa_core.offset.events import SPARE, USE, Batch, Events
+from dpa_core.offset.kernel import BIAS_ROW, Doubles, Floats, Ints, Tables
 from dpa_core.offset.layout import Layout, Side
 from dpa_core.offset.learner import Learner
-from dpa_core.offset.parameters import aligned, new_table, with_room
+from dpa_core.offset.parameters import aligned, copy_rows, new_table, with_room
 from dpa_core.offset.settings import OffsetSettings, Rates
 
 _NEGATIVES, _POSITIVES, _SQUARED_WEIGHTS, _LOSS = range(4)
@@ -40,9 +42,13 @@ class Trial:
     events: int = 0
 
     @classmethod
-    def start(cls, model: Learner, rates: Sequence[Rates]) -> Self:
+    def start(cls, model: Learner, rates: Sequence[Rates], spare: list[Tables]) -> Self:
+        """The copies take over `spare` tables, as fresh memory is slow to touch."""
+
         def copy(own: Rates) -> Copy:
-            tables = Tables(*(new_table(0, *table.shape[1:]) for table in model.tables))
+            tables = (
+                spare.pop() if spare else Tables(*(new_table(0, *each.shape[1:]) for each in model.tables))
+            )
             return Copy(Learner(own, tables, model.outcomes.copy(), model.worth.copy()), np.zeros(4))
 
         trial = cls([copy(own) for own in rates], [np.empty(0, np.int32) for _ in Side], np.zeros(4))
@@ -86,7 +92,7 @@ class Trial:
 
     def train(self, model: Learner, layout: Layout, settings: OffsetSettings, batch: Batch) -> Floats:
         """Trains the model and every copy, and returns the model's scores."""
-        theirs = self._for_copies(model.tables, layout, batch) if self.copies else batch
+        theirs = self._for_copies(model.tables, batch) if self.copies else batch
         for copy in self.copies:
             _add_up(copy.sums, copy.learner.train(layout, settings, theirs), batch.labels, batch.weights)
         scores = model.train(layout, settings, batch)
@@ -117,31 +123,28 @@ class Trial:
     def _rows(self, copy: Copy) -> list[Floats]:
         return [table[: len(rows)] for table, rows in zip(copy.learner.tables, self.borrowed, strict=True)]
 
-    def _for_copies(self, tables: Tables, layout: Layout, batch: Batch) -> Batch:
+    def _for_copies(self, tables: Tables, batch: Batch) -> Batch:
         """The same events, with the copies' row numbers."""
-        starts, rows = batch.events
-        own_rows, graduations = np.zeros_like(rows), batch.graduations.copy()
-        spans = np.split(starts[:, [0, -1]], np.cumsum([layout.user_features, layout.product_features]))
+        starts, uses = batch.events
+        counts = starts[-1] - starts[0]
+        own = Events(starts - starts[0] + (np.cumsum(counts) - counts), np.empty(counts.sum() + SPARE, USE))
+        graduations = batch.graduations.copy()
         for side in Side:
-            uses = [(rows[first:last], own_rows[first:last]) for first, last in spans[side]]
+            theirs = own.uses[own.starts[0, side] : own.starts[-1, side]]
+            theirs.view(np.uint32)[:] = uses[starts[0, side] : starts[-1, side]].view(np.uint32)
+            places = self._places(side, len(tables[side]))
+            self._borrow(tables, side, _renumber(theirs["row"], places, len(self.borrowed[side])))
             if side is Side.PRODUCT:
-                uses.append((batch.graduations[:, 1:], graduations[:, 1:]))
-            wanted = np.zeros(len(tables[side]), np.bool_)
-            for used, _ in uses:
-                wanted[used] = True
-            wanted[self.borrowed[side]] = False
-            self._borrow(tables, side, np.flatnonzero(wanted).astype(np.int32))
-            places = self._places(side, len(wanted))
-            for used, renumbered in uses:
-                renumbered[:] = places[used]
-        return batch._replace(events=Events(starts, own_rows), graduations=graduations)
+                for rows in graduations.view(np.uint32).T[1:]:
+                    self._borrow(tables, side, _renumber(rows, places, len(self.borrowed[side])))
+        return batch._replace(events=own, graduations=graduations)
 
     def _borrow(self, tables: Tables, side: Side, rows: Ints) -> None:
-        first, numbers = len(self.borrowed[side]), tables[side][rows]
+        first = len(self.borrowed[side])
         self.borrowed[side] = np.append(self.borrowed[side], rows)
         for copy in self.copies:
-            copy.learner.tables = with_room(copy.learner.tables, side, first, first + len(rows))
-            copy.learner.tables[side][first : first + len(rows)] = numbers
+            copy.learner.tables = with_room(copy.learner.tables, side, first + len(rows))
+            copy_rows(tables[side], rows, copy.learner.tables[side][first:])
 
     def _places(self, side: Side, rows: int) -> Ints:
         """The copies' row, or NONE, for each of at least that many rows of the model."""
@@ -149,6 +152,18 @@ class Trial:
         places = np.full(max(rows, borrowed.max(initial=0) + 1), NONE, np.int32)
         places[borrowed] = np.arange(len(borrowed))
         return places
+
+
+@njit(cache=True, nogil=True)
+def _renumber(rows: NDArray[np.uint32], places: Ints, borrowed: int) -> Ints:
+    """Turns the model's rows into the copies'. Returns those that they lack, which get the next places."""
+    lacking, count = np.empty(len(rows), np.int32), 0
+    for at, row in enumerate(rows):
+        if places[row] == NONE:
+            places[row], lacking[count] = borrowed + count, row
+            count += 1
+        rows[at] = places[row]
+    return lacking[:count]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 
 from dpa_core.offset.allocation import Reallocation, reallocate
-from dpa_core.offset.kernel import Batch, Doubles, Floats, Tables
+from dpa_core.offset.events import Batch
+from dpa_core.offset.kernel import Doubles, Floats, Tables
 from dpa_core.offset.learner import Learner
 from dpa_core.offset.parameters import Parameters
 from dpa_core.offset.referee import Referee
@@ -58,6 +59,8 @@ class Tuner:
     """From a shift in the data, until the loan is spent."""
     _past: list[tuple[int, Rates]] = field(default_factory=list, init=False)
     """Earlier rates, each with the count of events at which it gave way. Not saved."""
+    _spare: list[Tables] = field(default_factory=list, init=False)
+    """Those of the last trial's copies, for the next one's."""
 
     @classmethod
     def of(cls, parameters: Parameters, settings: OffsetSettings) -> Self:
@@ -82,7 +85,7 @@ class Tuner:
         done = 0
         while done < len(scores):
             model, layout = Learner(self.rates, parameters.tables, outcomes, self.worth), parameters.layout
-            trial = self.trial = self.trial or Trial.start(model, self._challengers(settings))
+            trial = self.trial = self.trial or Trial.start(model, self._challengers(settings), self._spare)
             due = _next_look(trial) - trial.events
             count = min(due, len(scores) - done)
             scores[done : done + count] = trial.train(
@@ -130,6 +133,7 @@ class Tuner:
             self._past.append((self.events, self.rates))
             self.rates, self.worth = winner.learner.rates, winner.learner.worth
         self.unsettled = self.credit > -_CREDIT and (self.unsettled or referee.has_slipped(self.skill))
+        self._spare += [copy.learner.tables for copy in trial.copies]
         self.trial, self.skill = None, trial.skill
 
 
