@@ -26,7 +26,8 @@ class Conversion(Source):
         if (snapshot := champions.conversion) is None:
             return
         self._offers = self.match(inventory.rows(snapshot.products))
-        self._predictor = Predictor(snapshot, inventory, self._offers["offer"])
+        with_fillers = np.flatnonzero(np.isin(inventory.offers.groups, self._offers["group"]))
+        self._predictor = Predictor(snapshot, inventory, with_fillers.astype(np.int32))
         self._priced: Memo[Candidates] = Memo(2**19 // max(len(self._offers), 1000))
         published = advertisers_targets(snapshot.products)
         self._targets = [
@@ -44,7 +45,12 @@ class Conversion(Source):
     def gather(self, visit: Visit) -> Candidates:
         if not len(self._offers):
             return NO_CANDIDATES
-        return self._priced.recall(self._predictor.context(visit), lambda: self._price(visit))
+        return self._priced.recall(self._predictor.context(visit), lambda: self._priced_offers(visit))
+
+    def price(self, visit: Visit, offers: Candidates) -> None:
+        pconv = self._predictor.for_visit(visit, (self.name,))(offers)
+        worth = (pconv * self._target_micros[offers["campaign"]]).astype(np.int64)
+        offers["bid_micros"] = np.minimum(worth, offers["bid_micros"])
 
     def why_not(self, visit: Visit, offer: Candidate) -> str:
         if self.champions.conversion is None:
@@ -69,11 +75,9 @@ class Conversion(Source):
             return "none of its servable products has enough conversions to be in the conversion snapshot"
         return self._lacks_target(campaign)
 
-    def _price(self, visit: Visit) -> Candidates:
+    def _priced_offers(self, visit: Visit) -> Candidates:
         offers = joined(self._offers)
-        pconv = self._predictor.for_visit(visit, (self.name,))(offers)
-        worth = (pconv * self._target_micros[offers["campaign"]]).astype(np.int64)
-        offers["bid_micros"] = np.minimum(worth, offers["bid_micros"])
+        self.price(visit, offers)
         return offers
 
     def _lacks_target(self, campaign: int) -> str | None:

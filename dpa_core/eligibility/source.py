@@ -39,6 +39,10 @@ class Source(ABC):
     def why_not(self, visit: Visit, offer: Candidate) -> str:
         """A clause on why it did not gather the offer, or bid 0 for it."""
 
+    def price(self, visit: Visit, offers: Candidates) -> None:
+        """Lowers their bids, if the type bids by the product. A carousel's fillers come here."""
+        return
+
     def figures(self, visit: Visit, offer: Candidate) -> Figures:
         """What it went by, for an explanation."""
         return {}

@@ -21,6 +21,8 @@ class AdProduct:
     """As of the request, in the catalog's own `currency`."""
     regular_price_micros: int
     currency: str | None
+    bid_micros: int
+    """What a click on it costs: the ad's bid, or its own if that is lower."""
     pctr: float
     """At the reference slot."""
     filler: bool
@@ -37,7 +39,7 @@ class Ad:
     campaign_id: str
     dpa_type: str
     bid_micros: int
-    """What a click on any of its products costs."""
+    """The most that a click on any of its products costs."""
     pctr: float
     """This, the type and the bid are the first product's."""
     products: tuple[AdProduct, ...]
@@ -52,7 +54,7 @@ def render(lineup: Lineup, visit: Visit, inventory: Inventory) -> Ad:
     if frequency := visit.profile.frequency.get((group.advertiser_id, group.campaign_id)):
         shared["frequency"] = frequency
     products = tuple(
-        _render_product(candidate, slot, slot > lineup.gathered, shared, visit, inventory)
+        _render_product(candidate, top, slot, slot > lineup.gathered, shared, visit, inventory)
         for slot, candidate in enumerate(members, 1)
     )
     return Ad(
@@ -69,7 +71,13 @@ def render(lineup: Lineup, visit: Visit, inventory: Inventory) -> Ad:
 
 
 def _render_product(
-    candidate: Candidate, slot: int, filler: bool, shared: dict[str, str], visit: Visit, inventory: Inventory
+    candidate: Candidate,
+    top: Candidate,
+    slot: int,
+    filler: bool,
+    shared: dict[str, str],
+    visit: Visit,
+    inventory: Inventory,
 ) -> AdProduct:
     product = inventory.shelves.product(candidate.product)
     logged = shared.copy()
@@ -91,6 +99,7 @@ def _render_product(
         product.price_micros_at(visit.request.time),
         product.price_micros,
         product.currency,
+        min(candidate.bid_micros, top.bid_micros),
         candidate.pctr,
         filler,
         logged,

@@ -95,14 +95,14 @@ class Delivery:
         budget = self._pacer.budgets[number]
         expires_at = request.time + int(self.settings.tracking_hours * HOUR) if counted else 0
         if counted:
-            self._set_aside(bucket, number, round(ad.bid_micros * sum(each.pctr for each in ad.products)))
+            self._set_aside(bucket, number, round(sum(each.bid_micros * each.pctr for each in ad.products)))
         for slot, product in enumerate(ad.products, 1):
             yield Ticket(
                 f"{request.id}-{number}-{slot}",
                 request.time,
                 expires_at,
                 product.link,
-                ad.bid_micros,
+                product.bid_micros,
                 product.pctr,
                 budget.daily_micros,
                 budget.total_micros,

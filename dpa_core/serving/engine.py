@@ -105,7 +105,8 @@ class Engine:
         )
         ranked = dedupe(candidates, rank(candidates))
         lineups = group(ranked, inventory, settings.carousel_size if carousel else 1)
-        filled = (self._backfill.fill(lineup, vet) if carousel else lineup for lineup in lineups)
+        fill = partial(self._backfill.fill, vet=partial(self._vet_fillers, visit, vet))
+        filled = map(fill, lineups) if carousel else lineups
         return Trace(visit, candidates, ranked, first_price_auction(filled, request.count))
 
     def _part(
@@ -157,6 +158,11 @@ class Engine:
         """Fillers go through here too."""
         filter_candidates(candidates, visit.limits)
         score(candidates, predict(candidates), float(visit.request.page.floor_cpm_micros), visit.lot)
+
+    def _vet_fillers(self, visit: Visit, vet: Callable[[Candidates], None], fillers: Candidates) -> None:
+        if len(fillers):
+            self._types[fillers["dpa_type"][0]].price(visit, fillers)
+        vet(fillers)
 
     def _predict_clicks(self, visit: Visit) -> Predict:
         if self._click is None:

@@ -107,7 +107,8 @@ def _reason(offer: Candidate, stage: Stage, trace: Trace, inventory: Inventory, 
         members = each(lineup.products)
         if offer in members:
             role = f"with {_score(offer)}" if members.index(offer) < lineup.gathered else "as a filler"
-            return f"it is in ad {place}, {role}, and a click costs {amount(members[0].bid_micros)}"
+            price = amount(min(offer.bid_micros, members[0].bid_micros))
+            return f"it is in ad {place}, {role}, and a click costs {price}"
         if inventory.groups[members[0].group].advertiser_id == inventory.groups[offer.group].advertiser_id:
             return _left_out(offer, members, trace.visit, inventory)
     return "the request asks for no ads"

@@ -115,7 +115,7 @@ def first_price_auction(lineups: Iterable[Lineup], count: int) -> list[Lineup]:
 def companions(ranked: Candidates, size: int) -> Candidates:
     """The first, and the next different items of its group that are still in.
 
-    A click on any costs the first's bid, so another type's lower bid stays out: its CPA would pay for that.
+    Another type's lower bid stays out, or the ad would win at one type's price and be paid at the other's.
     """
     top, chosen, count = ranked[0], np.empty(size, ranked.dtype), 0
     for candidate in ranked:

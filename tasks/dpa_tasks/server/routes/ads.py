@@ -37,6 +37,8 @@ class ShownProduct(_Documented):
     currency: str | None
     """The catalog's own."""
     image_url: str
+    bid: float
+    """What a click on it costs, in the workspace's currency."""
     impression_id: str
     """The `event_id` of its impression, and of its click."""
     impression_url: str
@@ -50,7 +52,7 @@ class ShownAd(_Documented):
     campaign_id: str
     dpa_type: str
     bid: float
-    """What a click costs, in the workspace's currency."""
+    """Its first product's, and the most that any click costs."""
     pctr: float
     products: list[ShownProduct]
 
@@ -112,6 +114,7 @@ def _shown(delivery: Delivery, base: str, request: AdRequest, ad: Ad, counted: b
                 "regular_price": product.regular_price_micros / 1e6,
                 "currency": product.currency,
                 "image_url": product.image_url,
+                "bid": ticket.bid_micros / 1e6,
                 "impression_id": ticket.id,
                 "impression_url": impression_url,
                 "click_url": click_url,
