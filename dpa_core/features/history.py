@@ -9,11 +9,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import polars as pl
 
 from dpa_core.clock import DAY, HOUR
+from dpa_core.features.audience import History, LookBack, times
 from dpa_core.features.bins import COUNT_BINS, HOUR_BINS
-from dpa_core.features.past import RECENT_CLICKS, History, OwnPast, times
+from dpa_core.features.past import RECENT_CLICKS, OwnPast
 from dpa_core.hashing import hash_columns
 from dpa_core.text import SEPARATOR
 
@@ -30,11 +32,7 @@ _CAMPAIGN = ("advertiser_id", "campaign_id")
 _PRODUCT = ("advertiser_id", "product_id")
 
 
-class HistoryFeature(Protocol):
-    @property
-    def needs(self) -> Mapping[str, tuple[str, ...]]:
-        """Columns, by kind of event, without which it cannot be derived."""
-
+class HistoryFeature(LookBack, Protocol):
     def derive(self, history: History, events: pl.DataFrame) -> pl.Series: ...
 
 
@@ -56,10 +54,8 @@ class _Seen:
         return {"impressions": ("user_id", *self.by)}
 
     def derive(self, history: History, events: pl.DataFrame) -> pl.Series:
-        by = ("user_id", *self.by)
-        seen = history.impressions(events, by, self.span)
-        known = pl.all_horizontal(pl.col(by).is_not_null())
-        return events.select(COUNT_BINS.label(pl.when(known).then(pl.lit(pl.Series(seen))))).to_series()
+        seen = history.impressions(events, ("user_id", *self.by), self.span)
+        return pl.select(COUNT_BINS.label(pl.lit(seen))).to_series()
 
     def recall(self, past: OwnPast) -> str:
         return COUNT_BINS.label_one(past.count("impressions", self.span))
@@ -81,7 +77,7 @@ class _Recency:
 
     def derive(self, history: History, events: pl.DataFrame) -> pl.Series:
         by = ("user_id", *_PRODUCT)
-        visits = history.timeline("pixel", by, self.span)
+        visits = history.visits(by, self.span)
         first, last = visits.before(hash_columns(events, by), times(events), self.span)
         latest = visits.events["timestamp"].gather(pl.Series(last - 1).set(pl.Series(first == last), None))
         hours = ((events["timestamp"] - latest) / HOUR).to_frame("hours")
@@ -106,10 +102,7 @@ class _Clicked:
         return {"clicks": ("user_id", self.column)}
 
     def derive(self, history: History, events: pl.DataFrame) -> pl.Series:
-        column = self.column
-        clicks = history.recent_clicks(events, column, self.span)
-        values = clicks.with_columns(pl.col(column).str.split(SEPARATOR)).explode(column)
-        return _cells(values.unique().sort("row", column), column, events.height)
+        return _cells(history.recent_clicks(events, self.column, self.span, split=True), events.height)
 
     def recall(self, past: OwnPast) -> str:
         cells = _latest_clicks(past, self.column, self.span)
@@ -128,13 +121,12 @@ class _TopCtr:
         return dict.fromkeys(("impressions", "clicks"), ("user_id", self.column))
 
     def derive(self, history: History, events: pl.DataFrame) -> pl.Series:
-        column = self.column
-        clicks = history.recent_clicks(events, column, self.span).group_by("row", column).len("clicks")
-        asked = clicks.hstack(events.select("user_id", "timestamp")[clicks["row"]])
-        seen = history.impressions(asked, ("user_id", column), self.span)
-        ranked = clicks.with_columns(ctr=pl.col("clicks") / pl.max_horizontal("clicks", pl.Series(seen)))
-        ranked = ranked.sort("row", "ctr", column, descending=[False, True, False])
-        return _cells(ranked.filter(pl.int_range(pl.len()).over("row") < TOP), column, events.height)
+        clicked = history.recent_clicks(events, self.column, self.span, split=False)
+        rows, clicks = clicked["row"].to_numpy(), clicked["clicks"].to_numpy()
+        asked = events["user_id", "timestamp"][rows].with_columns(clicked["value"].alias(self.column))
+        ctr = clicks / np.maximum(clicks, history.impressions_of_clicked(asked, self.column, self.span))
+        is_top = rows != np.append(np.full(TOP, -1), rows)[: len(rows)]
+        return _cells(clicked[np.lexsort((-ctr, rows))[is_top]], events.height)
 
     def recall(self, past: OwnPast) -> str:
         if not (cells := _latest_clicks(past, self.column, self.span)):
@@ -159,11 +151,11 @@ HISTORY_FEATURES: dict[str, HistoryFeature] = {"frequency": FREQUENCY, "recency"
 def fill(history: History, events: pl.DataFrame, features: Iterable[str]) -> pl.DataFrame:
     """Adds the features where an event has a user and did not log them itself."""
     for name in features:
-        wanted = (events[name].is_null() & events["user_id"].is_not_null()).arg_true()
-        if len(wanted):
-            asking = events.select("timestamp", *QUERY_COLUMNS)[wanted]
-            values = HISTORY_FEATURES[name].derive(history, asking)
-            events = events.with_columns(events[name].clone().scatter(wanted, values))
+        logged = pl.col(name) if name in events else pl.lit(None, pl.String)
+        wanted = events.select(logged.is_null() & pl.col("user_id").is_not_null()).to_series()
+        if wanted.any():
+            derived = HISTORY_FEATURES[name].derive(history, events)
+            events = events.with_columns(pl.when(wanted).then(derived).otherwise(logged).alias(name))
     return events
 
 
@@ -175,6 +167,9 @@ def _cell(values: list[str]) -> str:
     return SEPARATOR.join(values) if values else NOTHING
 
 
-def _cells(values: pl.DataFrame, column: str, height: int) -> pl.Series:
-    joined = values.group_by("row").agg(pl.col(column).str.join(SEPARATOR))
-    return pl.repeat(NOTHING, height, dtype=pl.String, eager=True).scatter(joined["row"], joined[column])
+def _cells(values: pl.DataFrame, height: int) -> pl.Series:
+    """`_cell` for each row. The values come by `row`."""
+    joined = values.set_sorted("row").group_by("row").agg(pl.col("value").str.join(SEPARATOR))
+    places = np.zeros(height, np.uint32)
+    places[joined["row"].to_numpy()] = np.arange(1, joined.height + 1)
+    return pl.concat([pl.Series("value", [NOTHING]), joined["value"]], rechunk=True).gather(places)

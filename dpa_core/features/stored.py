@@ -1,16 +1,13 @@
 """Features for stored events: those that the log supplies, and those derived from users' history."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import cached_property
 
-import numpy as np
 import polars as pl
 
+from dpa_core.features.audience import Audience, History
 from dpa_core.features.history import HISTORY_FEATURES, QUERY_COLUMNS, fill
 from dpa_core.features.logged import prepare, source_columns
-from dpa_core.features.past import History
-from dpa_core.hashing import stable_hash
 from dpa_core.store.events import EventStore, Selection
 from dpa_core.store.links import MAX_SKEW, click_columns, scan_clicks
 
@@ -39,17 +36,14 @@ def past_events(
 class StoredFeatures:
     """Features for one sweep of events. History is read once, only if needed, and only for their users."""
 
-    def __init__(
-        self,
-        store: EventStore,
-        batch: int,
-        features: Collection[str],
-        audience: Callable[[], Iterable[pl.DataFrame]],
-    ) -> None:
-        """`audience` gives the `user_id` and `timestamp` of every event that will be asked about."""
-        self._store, self._batch, self._features, self._audience = store, batch, features, audience
+    def __init__(self, store: EventStore, batch: int, features: Collection[str], audience: Audience) -> None:
+        self._features = features
         self._derived = [name for name in features if is_derivable(name, store, batch)]
-        self._history = History(self._past)
+        self._history = History(
+            lambda kind, columns, start, end: past_events(store, kind, columns, Selection(batch, start, end)),
+            audience,
+            [HISTORY_FEATURES[name] for name in self._derived],
+        )
 
     @property
     def columns(self) -> list[str]:
@@ -60,23 +54,7 @@ class StoredFeatures:
 
     def columns_among(self, stored: Collection[str]) -> list[str]:
         """Fewer, for events that can only have the `stored` columns: even an empty one is slow to sort."""
-        return [name for name in self.columns if name in (*stored, *self._derived, *QUERY_COLUMNS)]
+        return [name for name in self.columns if name in (*stored, "user_id")]
 
     def of(self, events: pl.DataFrame) -> pl.DataFrame:
         return prepare(fill(self._history, events, self._derived), self._features)
-
-    @cached_property
-    def _scope(self) -> tuple[pl.Series, int, int]:
-        users, times = [], []
-        for chunk in self._audience():
-            if chunk.height:
-                users.append(pl.Series(stable_hash(chunk["user_id"])).unique())
-                times += [chunk["timestamp"].to_numpy().min(), chunk["timestamp"].to_numpy().max()]
-        return pl.concat(users).unique().sort(), int(min(times)), int(max(times))
-
-    def _past(self, kind: str, columns: Collection[str], span: int) -> Iterator[pl.DataFrame]:
-        users, first, last = self._scope
-        known = users.to_numpy()
-        for chunk in past_events(self._store, kind, columns, Selection(self._batch, first - span, last)):
-            hashes = stable_hash(chunk["user_id"])
-            yield chunk.filter(known[np.minimum(known.searchsorted(hashes), len(known) - 1)] == hashes)

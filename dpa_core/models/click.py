@@ -6,7 +6,8 @@ together with the undoing of the negative, and `delays` keeps negatives in step 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from copy import deepcopy
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
@@ -21,16 +22,17 @@ from dpa_core.clock import MINUTE
 from dpa_core.features.stored import StoredFeatures
 from dpa_core.models.advertisers import AdvertiserSettings
 from dpa_core.models.checkpoint import Checkpoint
+from dpa_core.models.delays import Delays
 from dpa_core.models.examples import Examples, due_in, learned_by
 from dpa_core.models.exposure import Exposure
-from dpa_core.models.read_ahead import read_ahead
 from dpa_core.models.recipe import ModelSettings, Recipe
 from dpa_core.models.snapshot import PRODUCT, Snapshot
 from dpa_core.offset.settings import OffsetSettings
+from dpa_core.read_ahead import read_ahead
 from dpa_core.store.events import Selection
 from dpa_core.store.links import MAX_SKEW, in_time
+from dpa_core.store.sorting import sort_order
 
-_ORDER = ("_step", "_time", "_key")
 _LONGEST_LAG = 96
 """In windows. Slower clicks are too few to need negatives rehearsed beside them."""
 
@@ -58,6 +60,20 @@ class ClickSettings(ModelSettings):
     offset: ClickOffsetSettings = ClickOffsetSettings()
 
 
+@dataclass(frozen=True)
+class _Outline:
+    """What a stretch learns, less its impressions, which stay on disk until their turn."""
+
+    stretch: Stretch
+    selections: list[Selection]
+    prompt: pl.DataFrame
+    """The `_key` and `shown_at` of the impressions that a click event labels."""
+    afterthoughts: pl.DataFrame
+    exposure: Exposure
+    delays: Delays
+    """As the stretch leaves them."""
+
+
 class Click(Recipe[ClickSettings]):
     name = "click"
     width = 15 * MINUTE
@@ -82,11 +98,7 @@ class Click(Recipe[ClickSettings]):
         """Small days share one reading of their users' history, which is a month long for each."""
         sizes = np.cumsum([stretch.lesson.trials for stretch in stretches]) // MAX_EXAMPLES
         for _, pairs in groupby(zip(sizes, stretches, strict=True), key=itemgetter(0)):
-            together = [stretch for _, stretch in pairs]
-            features = StoredFeatures(
-                self.store, self.batch, self.feature_names, partial(self._audience, together)
-            )
-            yield from (self._examples(stretch, state, features) for stretch in together)
+            yield from self._sweep([stretch for _, stretch in pairs], state)
 
     def snapshot(
         self, state: Checkpoint, position: Position, advertisers: Mapping[str, AdvertiserSettings]
@@ -96,40 +108,45 @@ class Click(Recipe[ClickSettings]):
         ranked = products.sort("impressions", *PRODUCT, descending=[True, False, False])
         return Snapshot(self.name, state.model.scorer(), ranked)
 
-    def _audience(self, stretches: Sequence[Stretch]) -> Iterator[pl.DataFrame]:
-        before, end = stretches[0].before, stretches[-1].after.marks.end
-        released = {window for stretch in stretches for window in stretch.released if window in before.held}
-        selections = self.unlearned(before, end, released)
-        if "impression_id" in self.store.columns("clicks", self.batch):  # some may be rehearsed
-            newest = before.newest_window or before.marks.end
-            selections.append(Selection(self.batch, newest - _LONGEST_LAG * self.width, before.marks.end))
-        yield from self._impressions(["user_id"], selections, ordered=False)
-        clicked = self._first_clicks(before, end, self.unlearned(before, end, released))["event_id"]
-        yield self.store.find("impressions", clicked, ["user_id"], Selection(self.batch))
+    def _sweep(self, stretches: Sequence[Stretch], state: Checkpoint) -> Iterator[Iterator[Examples]]:
+        """All are outlined first, since history must know every event that will ask about it."""
 
-    def _examples(self, stretch: Stretch, state: Checkpoint, features: StoredFeatures) -> Iterator[Examples]:
-        self.evict(state, stretch)
+        def audience(columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+            for outline in outlines:
+                yield outline.afterthoughts
+                for selection in outline.selections:
+                    yield from self.store.scan("impressions", columns, selection, ordered=False)
+
+        features = StoredFeatures(self.store, self.batch, self.feature_names, audience)
+        columns, delays = features.columns_among(self.columns), deepcopy(state.delays)
+        outlines = [self._outline(stretch, delays, columns) for stretch in stretches]
+        for outline in outlines:
+            self.evict(state, outline.stretch)
+            state.delays = outline.delays
+            merged = _merge(self._labelled(outline, columns), outline.afterthoughts)
+            yield read_ahead(Examples.of(features.of(events), events) for events in merged)
+
+    def _outline(self, stretch: Stretch, delays: Delays, columns: list[str]) -> _Outline:
         end = stretch.after.marks.end
         selections = self.unlearned(stretch.before, end, stretch.released)
         clicks = due_in(stretch, self._first_clicks(stretch.before, end, selections))
         shown_in = stretch.step_of(
             *(clicks[name].to_numpy() for name in ("shown_at", "shown_batch", "_window"))
         )
-        prompt = clicks["_step"].to_numpy() == shown_in
+        is_prompt = clicks["_step"].to_numpy() == shown_in
         lags = clicks.with_columns(_lag=(pl.col("_time") - pl.col("_window")) // self.width)
-        exposure = state.delays.follow(stretch, self.width, lags, _LONGEST_LAG, once=True)
-        columns = features.columns_among(self.columns)
-        extra = self._afterthoughts(stretch, clicks.filter(~prompt), exposure, columns)
-        label = pl.col("clicked") | pl.col("_key").is_in(clicks["_key"].filter(prompt).implode())
+        exposure = delays.follow(stretch, self.width, lags, _LONGEST_LAG, once=True)
+        prompt = clicks["_key", "shown_at"].filter(is_prompt)
+        afterthoughts = self._afterthoughts(stretch, clicks.filter(~is_prompt), exposure, columns)
+        return _Outline(stretch, selections, prompt, afterthoughts, exposure, deepcopy(delays))
 
-        def impressions() -> Iterator[pl.DataFrame]:
-            for chunk in self._impressions([*columns, "clicked"], selections, ordered=True):
-                chunk = due_in(stretch, chunk).with_columns(_label=label, _count=1)
-                yield chunk.with_columns(_weight=pl.when("_label").then(1).otherwise(exposure.weights(chunk)))
-
-        yield from read_ahead(
-            Examples.of(features.of(events), events) for events in _merge(impressions(), extra)
-        )
+    def _labelled(self, outline: _Outline, columns: list[str]) -> Iterator[pl.DataFrame]:
+        for chunk in self._impressions([*columns, "clicked"], outline.selections, ordered=True):
+            near = outline.prompt.filter(pl.col("shown_at").is_between(chunk["_time"][0], chunk["_time"][-1]))
+            label = pl.col("clicked") | pl.col("_key").is_in(near["_key"].implode())
+            chunk = due_in(outline.stretch, chunk).with_columns(_label=label, _count=1)
+            weights = outline.exposure.weights(chunk)
+            yield chunk.with_columns(_weight=pl.when("_label").then(1).otherwise(weights))
 
     def _impressions(
         self, columns: list[str], selections: list[Selection], ordered: bool
@@ -198,24 +215,19 @@ class Click(Recipe[ClickSettings]):
             - 1
             - (pl.col("_key") % self.width).cast(pl.Int64)
         )
-        return rows.with_columns(_time=place).sort(*_ORDER, maintain_order=True)
+        return rows.with_columns(_time=place).sort("_time", "_key", maintain_order=True)
 
 
 def _merge(chunks: Iterable[pl.DataFrame], extra: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Both in one order."""
+    """Both in one order. Where they tie, they keep theirs."""
     for chunk in chunks:
         if chunk.is_empty():
             continue
-        reached = (
-            extra.select(pl.struct(_ORDER))
-            .to_series()
-            .search_sorted(chunk[-1].select(pl.struct(_ORDER)).to_series(), "right")[0]
-        )
-        if reached:
-            chunk = pl.concat([chunk.select(extra.columns), extra[:reached]]).sort(
-                *_ORDER, maintain_order=True
-            )
-            extra = extra[reached:]
+        time, key = chunk["_time"][-1], chunk["_key"][-1]
+        if reached := ((extra["_time"] < time) | ((extra["_time"] == time) & (extra["_key"] <= key))).sum():
+            both = pl.concat([chunk[extra.columns], extra.head(int(reached))], rechunk=True)
+            order = sort_order(both["_time"].to_numpy(), both["_key"].to_numpy(), np.arange(both.height))
+            chunk, extra = both[order], extra.slice(int(reached))
         yield chunk
     if extra.height:
         yield extra

@@ -224,7 +224,7 @@ class Conversion(Recipe[ConversionSettings]):
             yield clicks.with_columns(_label=False, _weight=exposure.weights(clicks), _count=1)
 
     def _features(self, events: pl.DataFrame) -> StoredFeatures:
-        return StoredFeatures(self.store, self.batch, self.feature_names, lambda: [events])
+        return StoredFeatures(self.store, self.batch, self.feature_names, lambda _: [events])
 
     def _start(self, stretch: Stretch) -> int:
         return min([self._since(stretch.before.marks), *stretch.released])

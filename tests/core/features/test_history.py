@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dpa_core.clock import DAY, HOUR
+from dpa_core.features.audience import History
 from dpa_core.features.history import HISTORY_FEATURES, fill
-from dpa_core.features.past import History
 from dpa_core.features.stored import StoredFeatures
 from dpa_core.store.events import Selection
 from tests.scenario import T0, load
@@ -85,7 +85,8 @@ def test_history_matches_its_definitions(impressions, clicks, pixel):
     logs = {"impressions": impressions, "clicks": clicks, "pixel": pixel}
     asked = frame(impressions).with_columns(**dict.fromkeys(HISTORY_FEATURES, pl.lit(None, pl.String)))
 
-    filled = fill(History(lambda kind, columns, span: [frame(logs[kind])]), asked, HISTORY_FEATURES)
+    history = History(lambda kind, *_: [frame(logs[kind])], lambda _: [asked], HISTORY_FEATURES.values())
+    filled = fill(history, asked, HISTORY_FEATURES)
 
     assert filled.select(*HISTORY_FEATURES).to_dicts() == [
         expected(event, **logs) if event["user_id"] else dict.fromkeys(HISTORY_FEATURES)
@@ -95,7 +96,7 @@ def test_history_matches_its_definitions(impressions, clicks, pixel):
 
 def stored_features(workspace, *names):
     batch = workspace.events.newest_batch()
-    features = StoredFeatures(workspace.events, batch, names, lambda: [impressions])
+    features = StoredFeatures(workspace.events, batch, names, lambda _: [impressions])
     impressions = workspace.events.read("impressions", features.columns, Selection(batch, T0)).sort(
         "timestamp"
     )

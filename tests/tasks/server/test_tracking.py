@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from dpa_core import clock
+from dpa_core.features.audience import History
 from dpa_core.features.history import HISTORY_FEATURES, QUERY_COLUMNS, fill
-from dpa_core.features.past import History
 from dpa_core.features.stored import past_events
 from dpa_core.feeds.ingest import ingest_frame
 from dpa_core.store.events import Selection
@@ -109,7 +109,11 @@ def test_features_and_pctr_at_serving_equal_those_worked_out_from_the_log(server
     columns = dict.fromkeys(["event_id", "pctr", *QUERY_COLUMNS, *HISTORY_FEATURES, *click.columns])
     log = stored(market, "impressions", *columns).filter(pl.col("pctr").is_not_null())
     store, everything = market.described_events(), Selection(market.events.newest_batch())
-    history = History(lambda kind, columns, span: past_events(store, kind, columns, everything))
+    history = History(
+        lambda kind, columns, *_: past_events(store, kind, columns, everything),
+        lambda _: [log],
+        HISTORY_FEATURES.values(),
+    )
     blank = log.with_columns(**dict.fromkeys(HISTORY_FEATURES, pl.lit(None, pl.String)))
     derived = fill(history, blank, HISTORY_FEATURES)
 

@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from dpa_core.models.read_ahead import read_ahead
+from dpa_core.read_ahead import read_ahead
 
 
 def readers():
