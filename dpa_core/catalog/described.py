@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from dpa_core.campaigns.placements import PLACE, unpack_placements
@@ -11,6 +12,8 @@ from dpa_core.catalog.catalogs import Catalogs
 from dpa_core.catalog.descriptions import CATEGORIES, HIERARCHY, Descriptions, Layer
 from dpa_core.catalog.eras import Era, first_differences, read_eras
 from dpa_core.catalog.pixel_ids import PixelIdSettings, to_catalog_ids
+from dpa_core.distinct import first_of_each
+from dpa_core.hashing import hash_columns
 from dpa_core.store.events import EventStore, Selection
 from dpa_core.store.row_groups import schema_for
 
@@ -111,20 +114,27 @@ class DescribedEvents(EventStore):
         if kind == "pixel" and self._pixels:
             events = to_catalog_ids(events, self._pixels, lambda name: self._history([name]))
         if lacking := [name for name in self._fillable(asked) if events[name].has_nulls()]:
-            events = self._fill(events, lacking)
+            events = self._fill(events, self._clues(kind, lacking), lacking)
         return events.select(asked)
 
-    def _fill(self, events: pl.DataFrame, lacking: list[str]) -> pl.DataFrame:
-        products = events.select(_PRODUCT).drop_nulls().unique()
+    def _fill(self, events: pl.DataFrame, clues: list[str], lacking: list[str]) -> pl.DataFrame:
+        """Events that have the same clues, between the same changes of the facts, are described once."""
+        hashes = hash_columns(events, clues)
+        asking = events["timestamp", *clues].rechunk()
+        products = asking[_PRODUCT][first_of_each(hashes)[0]].drop_nulls()
         history = self._history(products["advertiser_id"].unique().to_list())
         history = history.join(products.lazy(), on=_PRODUCT, how="semi", maintain_order="left")
         facts = history.select(*_PRODUCT, "since", *CATEGORIES, "placements").collect(engine="streaming")
         if facts.is_empty():
             return events
-        rows = _in_force(events, facts)
+        changes = np.unique(facts["since"]).searchsorted(events["timestamp"].to_numpy(), "right")
+        firsts, own_case = first_of_each(hashes + changes.view(np.uint64))
+        cases = asking[firsts]
+        rows = _in_force(cases, facts)
         supplied = facts.select(CATEGORIES)[rows]
         if set(lacking) & set(HIERARCHY):
-            supplied = supplied.hstack(_closest_places(events, facts["placements"], rows))
+            supplied = supplied.hstack(_closest_places(cases, facts["placements"], rows))
+        supplied = supplied[lacking].rechunk()[own_case]
         return events.with_columns(events[name].fill_null(supplied[name]) for name in lacking)
 
 

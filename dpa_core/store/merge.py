@@ -8,14 +8,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
+import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
 from dpa_core.store import row_groups
-from dpa_core.store.row_groups import Position, RowGroup, in_chunks, in_order, position, read_groups
+from dpa_core.store.row_groups import Position, RowGroup, in_chunks, position, read_groups
+from dpa_core.store.sorting import sort_order
 
 MAX_WAITING_ROWS = 1_000_000
 """How many rows may wait in memory for earlier ones. Deeper overlaps are merged on disk first."""
+_END = (2**63 - 1, 0)
 
 
 def merge(groups: Sequence[RowGroup], schema: pl.Schema) -> Iterator[pl.DataFrame]:
@@ -32,14 +35,32 @@ def _merge_in_memory(groups: Sequence[RowGroup], schema: pl.Schema) -> Iterator[
     """Reads groups in order of their first rows: what lies before the next unread group is complete."""
     chunks = list(in_chunks(sorted(groups, key=lambda group: group.first)))
     waiting = pl.DataFrame(schema=schema)
-    for number, chunk in enumerate(chunks, 1):
-        ready = pl.concat([waiting, read_groups(chunk, schema)])
-        if number < len(chunks):
-            complete = _up_to(ready, chunks[number][0].first)
-            ready, waiting = ready.filter(complete), ready.filter(~complete)
-        if not ready.is_empty():
-            pieces = -(-ready.height // (row_groups.CHUNK_ROWS * 5 // 4))
-            yield from in_order(ready).iter_slices(-(-ready.height // pieces))
+    for chunk, limit in zip(chunks, [*(chunk[0].first for chunk in chunks[1:]), _END], strict=False):
+        waiting = pl.concat([waiting, read_groups(chunk, schema)])
+        pieces, waiting = _take_complete(waiting, limit)
+        yield from pieces
+
+
+def _take_complete(events: pl.DataFrame, limit: Position) -> tuple[Iterator[pl.DataFrame], pl.DataFrame]:
+    """The events up to the limit, in order, and the rest."""
+    complete = _up_to(events, limit)
+    ready, rest = events.filter(complete), events.filter(~complete)
+    # What is left of a group keeps all of it in memory, until it is copied.
+    return _in_order(ready), rest.rechunk() if rest.height < ready.height else rest
+
+
+def _in_order(events: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """In pieces of about a chunk. Most logs come sorted, and checking is far cheaper than moving text."""
+    if events.is_empty():
+        return
+    pieces = -(-events.height // (row_groups.CHUNK_ROWS * 5 // 4))
+    times, keys = events["timestamp"].to_numpy(), events["_key"].to_numpy()
+    if np.all((times[:-1] < times[1:]) | ((times[:-1] == times[1:]) & (keys[:-1] <= keys[1:]))):
+        yield from events.iter_slices(-(-events.height // pieces))
+        return
+    events = events.rechunk()  # gathering from many chunks is far slower
+    for rows in np.array_split(sort_order(times, keys).astype(np.uint32), pieces):
+        yield events[rows]
 
 
 def _up_to(events: pl.DataFrame, limit: Position) -> pl.Series:

@@ -46,15 +46,6 @@ def schema_for(columns: Iterable[str]) -> pl.Schema:
     return pl.Schema({name: TYPED_COLUMNS.get(name, pl.String()) for name in names})
 
 
-def in_order(events: pl.DataFrame) -> pl.DataFrame:
-    """Sorted by position. Most logs come sorted, and checking is far cheaper than moving text."""
-    time, key = events["timestamp"].to_numpy(), events["_key"].to_numpy()
-    if np.all((time[:-1] < time[1:]) | ((time[:-1] == time[1:]) & (key[:-1] <= key[1:]))):
-        return events
-    order = pl.DataFrame({"time": time, "key": key}).select(pl.arg_sort_by("time", "key")).to_series()
-    return events.rechunk()[order]  # gathering from many chunks is far slower
-
-
 def position(events: pl.DataFrame, row: int) -> Position:
     return events["timestamp"][row], events["_key"][row]
 
