@@ -3,6 +3,7 @@ import gc
 import os
 from datetime import UTC, datetime
 from enum import StrEnum
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,11 +12,18 @@ from dpa_core.errors import DpaError
 from dpa_tasks.cli.options import Home, Model, PartialHistory, time_option
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from dpa_core.workspace import Workspace
 
 Models = StrEnum("Models", [*Model, "all"])  # type: ignore[misc]
 
 _HOLDS_SHOWN = 5
+_FOR_LOGGING = (
+    "dpa_tasks.registry.models",
+    "dpa_tasks.registry.run_log",
+    "mlflow.store.tracking.sqlalchemy_store",
+)
 
 
 def run(
@@ -29,10 +37,15 @@ def run(
 ) -> None:
     """Validate, train, log and promote, as the model's DAG does. No server is needed."""
     _spare_the_allocators()
-    from dpa_core.workspace import MODELS, Workspace
+    from dpa_tasks.validation.aside import validator_aside
 
-    names = [name for name in MODELS if model in (name, "all")]
-    run_models(Workspace.open(home), names, until or datetime.now(UTC), restate_from, partial_history)
+    with validator_aside() as validator:
+        from dpa_core.workspace import MODELS, Workspace
+
+        workspace, names = Workspace.open(home), [name for name in MODELS if model in (name, "all")]
+        for module in _FOR_LOGGING:  # now, while the other process is loading too
+            import_module(module)
+        run_models(workspace, names, until or datetime.now(UTC), restate_from, partial_history, validator)
 
 
 def run_models(
@@ -41,6 +54,7 @@ def run_models(
     until: datetime,
     restate_from: datetime | None = None,
     partial_history: bool = False,
+    validator: "Executor | None" = None,
 ) -> None:
     """One model's trouble does not stop the next. It is raised at the end."""
     from dpa_tasks import pipeline
@@ -51,7 +65,12 @@ def run_models(
     for name in models:
         try:
             run_id = pipeline.validate(
-                workspace, name, until, restate_from=restate_from, partial_history=partial_history
+                workspace,
+                name,
+                until,
+                restate_from=restate_from,
+                partial_history=partial_history,
+                validator=validator,
             )
             run_id = pipeline.train(workspace, run_id)
             report = pipeline.evaluate(workspace, run_id)
@@ -74,4 +93,4 @@ def _spare_the_allocators() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     # Polars would give each chunk's memory back to the system, just before the next chunk needs it.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000,oversize_threshold:0")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000,oversize_threshold:0,narenas:1")

@@ -1,8 +1,10 @@
 """The first step: judge each window that has new events, and freeze a plan."""
 
 import logging
+from concurrent.futures import Executor
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from dpa_core import clock
 from dpa_core.chain.steps import Verdict
@@ -15,6 +17,7 @@ from dpa_core.workspace import Workspace
 from dpa_tasks.pipeline.alias import reconcile
 from dpa_tasks.pipeline.locks import Busy, hold
 from dpa_tasks.registry.tracking import Tracking, reaching_mlflow
+from dpa_tasks.validation.windows import validate_windows
 
 logger = logging.getLogger(__name__)
 
@@ -27,20 +30,20 @@ def validate(
     restate_from: datetime | None = None,
     review_from: datetime | None = None,
     partial_history: bool = False,
+    validator: Executor | None = None,
 ) -> int:
     """Returns the run's id. `until` is cut back to the last window that is complete by the clock.
 
     `restate_from` rebuilds from that time. `review_from` does so only if data between it and `until` has
-    changed since it was trained.
+    changed since it was trained. The suite runs on `validator`, if there is one.
     """
     _notice_moves(workspace, model)
     restate, review = (clock.to_micros(time) if time else None for time in (restate_from, review_from))
-    return plan_run(
-        workspace, model, Request(clock.to_micros(until), restate, airflow_run, review, partial_history)
-    )
+    request = Request(clock.to_micros(until), restate, airflow_run, review, partial_history)
+    return plan_run(workspace, model, request, validator)
 
 
-def plan_run(workspace: Workspace, model: str, request: Request) -> int:
+def plan_run(workspace: Workspace, model: str, request: Request, validator: Executor | None = None) -> int:
     ledger = workspace.ledger(model)
     head = ledger.head()
     recipe = workspace.model(model)
@@ -53,9 +56,8 @@ def plan_run(workspace: Workspace, model: str, request: Request) -> int:
     faults: list[tuple[str, ...]] = []
     data_docs = None
     if draft.checks:
-        from dpa_tasks.validation.windows import validate_windows
-
-        faults, data_docs = validate_windows(workspace.files, model, draft.checks)
+        judge = partial(validate_windows, workspace.files, model, draft.checks)
+        faults, data_docs = validator.submit(judge).result() if validator else judge()
 
     plan = replace(draft.judged(faults, recipe.width), decisions=mark)
     verdicts = {verdict.window: verdict for step in plan.steps for verdict in step.verdicts}

@@ -16,7 +16,7 @@ _MODULES = (
     "dpa_tasks.registry.models",
     "dpa_tasks.registry.run_log",
     "dpa_tasks.validation.catalogs",
-    "dpa_tasks.validation.windows",
+    "dpa_tasks.validation.data_docs",
     "mlflow.store.model_registry.sqlalchemy_store",
     "mlflow.store.tracking.sqlalchemy_store",
 )
