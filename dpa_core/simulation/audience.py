@@ -45,6 +45,12 @@ class _Ticking(Delivery):
         return self._allowances
 
 
+class _Shown(NamedTuple):
+    visit: int
+    ticket: Ticket
+    filler: bool
+
+
 class _Order(NamedTuple):
     time: int
     click_id: str
@@ -66,42 +72,46 @@ class Audience:
 
     def browse(self, delivery: Delivery, start: int, end: int) -> Notebook:
         """Serves and tracks [start, end). Later clicks and purchases wait for a later call."""
-        world, delivery, notebook = self._world, _Ticking(delivery), Notebook()
+        world, delivery, notebook = self._world, _Ticking(delivery), Notebook(self._numbers)
         visits = Visits.between(world, start, end, self._per_hour)
         requests, rivals = list(_requests(visits, world)), visits.rival_cpm(world)
         sampled = Draws(world.seed, visits.serial).chance("shadowed", self._shadow_share)
-        oracles, everything = bidders(delivery, world), np.arange(world.products.height)
-        log = RequestLog(delivery.state)
+        oracles, log = bidders(delivery, world), RequestLog(delivery.state)
         for since, until in pairwise([*range(start, end, _TICK), end]):
             delivery.tick(since)
-            rows = range(*visits.time.searchsorted([since, until]))
-            shown: list[tuple[int, Ticket, bool]] = []
-            for row in rows:
-                request, won = requests[row], _winners(delivery.ads(requests[row]), rivals[row])
+            shown: list[_Shown] = []
+            for row in range(*visits.time.searchsorted([since, until])):
+                request = requests[row]
+                won = self._winners(delivery.ads(request), rivals[row])
                 log.add(delivery.request_event(request))
                 if sampled[row]:
-                    ctr, cvr = self._rates(visits[row : row + 1], everything, 1)
-                    ads = {
-                        name: _winners(bid(request, ctr, cvr), rivals[row]) for name, bid in oracles.items()
+                    rates = self._rates(visits[row : row + 1], np.arange(world.products.height), slot=1)
+                    would_win = {
+                        name: self._winners(bid(request, *rates), rivals[row])
+                        for name, bid in oracles.items()
                     }
-                    notebook.shadow(
-                        request, delivery.bucket(request), {"dpa": won, **ads}, self._numbers, ctr, cvr
-                    )
+                    notebook.shadow(request, delivery.bucket(request), {"dpa": won, **would_win}, *rates)
                 for ad in won:
                     tickets = zip(delivery.issue(request, ad), ad.products, strict=True)
-                    shown += [(row, ticket, product.filler) for ticket, product in tickets]
+                    shown += [_Shown(row, ticket, product.filler) for ticket, product in tickets]
             if shown:
                 notebook.showings.append(self._show(visits, shown))
             log.flush()
             with delivery.state.write() as connection:
-                for _, ticket, _ in shown:
-                    tracking.record_impression(connection, ticket, ticket.time)
-                while self._clicks and self._clicks[0][0] < until:
-                    time, ticket = heapq.heappop(self._clicks)
-                    if charge := tracking.record_click(connection, ticket, delivery.budget(ticket), time):
-                        notebook.charges[ticket.id] = charge.billed_micros
+                for each in shown:
+                    tracking.record_impression(connection, each.ticket, each.ticket.time)
+                notebook.charges |= self._track_clicks(connection, delivery, until)
                 self._report_orders(connection, until)
         return notebook
+
+    def _winners(self, ads: list[Ad], rival_cpm: float) -> list[Ad]:
+        """An exchange is offered 1000 · pCTR · bid. A product that the world lacks never wins."""
+        return [
+            ad
+            for ad in ads
+            if ad.pctr * ad.bid_micros / 1000 > rival_cpm
+            and all((ad.advertiser_id, product.product_id) in self._numbers for product in ad.products)
+        ]
 
     def _rates(self, visits: Visits, product: Integers, slot: Integers | int) -> tuple[Floats, Floats]:
         world = self._world
@@ -112,7 +122,7 @@ class Audience:
         """A view counts this much in `_seen`, so that older ones fade without being touched."""
         return np.asarray(np.exp2((time - self._start) / _FATIGUE_HALF_LIFE))
 
-    def _show(self, visits: Visits, shown: list[tuple[int, Ticket, bool]]) -> Showing:
+    def _show(self, visits: Visits, shown: list[_Shown]) -> Showing:
         rows, tickets, fillers = zip(*shown, strict=True)
         visits, logs = visits[np.array(rows)], [ticket.logged for ticket in tickets]
         product = np.array([self._numbers[log["advertiser_id"], log["product_id"]] for log in logs])
@@ -127,6 +137,15 @@ class Audience:
             order = _Order(int(fate.converted_at[at]), tickets[at].id, visits.person[at], product[at])
             heapq.heappush(self._orders, order)
         return Showing(tickets, fillers, ctr, cvr, np.where(fate.converted, fate.converted_at, 0))
+
+    def _track_clicks(self, connection: sqlite3.Connection, delivery: Delivery, until: int) -> dict[str, int]:
+        """Returns what each was billed."""
+        charges = {}
+        while self._clicks and self._clicks[0][0] < until:
+            time, ticket = heapq.heappop(self._clicks)
+            if charge := tracking.record_click(connection, ticket, delivery.budget(ticket), time):
+                charges[ticket.id] = charge.billed_micros
+        return charges
 
     def _report_orders(self, connection: sqlite3.Connection, until: int) -> None:
         due = []
@@ -150,8 +169,3 @@ def _requests(visits: Visits, world: World) -> Iterator[AdRequest]:
         yield AdRequest(
             request_id, time, User(*user), Page(site, section, text=text, carousel=count == 1), count
         )
-
-
-def _winners(ads: list[Ad], rival_cpm: float) -> list[Ad]:
-    """An exchange is offered 1000 · pCTR · bid."""
-    return [ad for ad in ads if ad.pctr * ad.bid_micros / 1000 > rival_cpm]

@@ -45,6 +45,8 @@ class Showing(NamedTuple):
 
 @dataclass
 class Notebook:
+    numbers: Mapping[tuple[str, str], int]
+    """Each product's row in the world, by its advertiser's id and its own."""
     showings: list[Showing] = field(default_factory=list)
     charges: dict[str, int] = field(default_factory=dict)
     """What each click was billed, by its id. Its impression may be in an earlier notebook."""
@@ -55,18 +57,17 @@ class Notebook:
         request: AdRequest,
         bucket: Bucket,
         won: Mapping[str, list[Ad]],
-        numbers: Mapping[tuple[str, str], int],
         ctr: Floats,
         cvr: Floats,
     ) -> None:
-        """What each bidder wins. The rates are of the world's products, whose rows are in `numbers`."""
+        """What each bidder wins. The rates are of the world's products."""
         for bidder, ads in won.items():
             for ad in ads:
                 for slot, product in enumerate(ad.products, 1):
-                    row = numbers[key := (ad.advertiser_id, product.product_id)]
+                    row = self.numbers[key := (ad.advertiser_id, product.product_id)]
                     names = bidder, request.id, bucket.name or None, *key, product.logged["dpa_type"]
                     self._shadows.append(
-                        (*names, request.time, slot, ad.bid_micros, ctr[row] * in_slot(slot), cvr[row])
+                        (*names, request.time, slot, product.bid_micros, ctr[row] * in_slot(slot), cvr[row])
                     )
 
     def shadows(self) -> pl.DataFrame:

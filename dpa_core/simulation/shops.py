@@ -58,34 +58,33 @@ class Shops:
 
     world: World
     workspace: Workspace
+    base_url: str = "https://shops.example"
 
-    def stock(self, now: int, base_url: str = "https://shops.example") -> list[str]:
-        """Loads the catalogs and locations of those that have joined, and returns their ids."""
-        catalogs, joined = self.workspace.catalogs, []
-        live = catalogs.live()
-        for (shop,), own in self.catalog(now, base_url).group_by("advertiser_id", maintain_order=True):
-            if shop not in live:
-                update_catalog(catalogs, shop, [own.drop("advertiser_id", "location_id")], source=SOURCE)
-                if (local := own.select("product_id", "location_id").drop_nulls()).height:
-                    update_catalog(catalogs, shop, [local], kind="locations", source=SOURCE)
-                joined.append(shop)
-        return joined
-
-    def update(self, products: pl.DataFrame) -> None:
-        """Sends some cells of the catalogs, as partial feeds."""
-        for (shop,), own in products.group_by("advertiser_id", maintain_order=True):
-            update_catalog(
-                self.workspace.catalogs, shop, [own.drop("advertiser_id")], source=SOURCE, partial=True
-            )
+    def stock(self, now: int) -> list[str]:
+        """Loads the catalogs and locations of those that have just joined, and returns their ids."""
+        catalogs = self.workspace.catalogs
+        joined = self.world.products["pixel_from"] <= now
+        new = self.catalog(now).filter(joined, ~pl.col("advertiser_id").is_in(list(catalogs.live())))
+        for (shop,), own in new.group_by("advertiser_id", maintain_order=True):
+            update_catalog(catalogs, shop, [own.drop("advertiser_id", "location_id")], source=SOURCE)
+            if (local := own.select("product_id", "location_id").drop_nulls()).height:
+                update_catalog(catalogs, shop, [local], kind="locations", source=SOURCE)
+        return new["advertiser_id"].unique(maintain_order=True).to_list()
 
     def restock(self, since: int, now: int) -> None:
         """Reports what has sold out or come back."""
-        cells = ["advertiser_id", "product_id", "availability"]
-        self.update(
-            self.catalog(since, stock_at=now)[cells].join(
-                self.catalog(since), cells, "anti", maintain_order="left"
-            )
-        )
+        stock = self.catalog(now).select("advertiser_id", "product_id", "availability")
+        self.update(stock.filter(stock["availability"] != self.catalog(since)["availability"]))
+
+    def update(self, products: pl.DataFrame) -> None:
+        """Sends these cells of the products that are listed, as partial feeds."""
+        catalogs = self.workspace.catalogs
+        live = catalogs.live()
+        for (shop,), own in products.group_by("advertiser_id", maintain_order=True):
+            if shop in live:
+                listed = catalogs.products(live[shop]).select("product_id").collect().to_series()
+                cells = own.filter(pl.col("product_id").is_in(listed.implode())).drop("advertiser_id")
+                update_catalog(catalogs, shop, [cells], source=SOURCE, partial=True)
 
     def campaign(
         self, path: Path, daily_budget: float, campaigns: Callable[[Shop], Tables] = usual_campaigns
@@ -110,21 +109,24 @@ class Shops:
         )
         load_campaigns(self.workspace.catalogs, path)
 
-    def catalog(self, now: int, base_url: str = "", stock_at: int | None = None) -> pl.DataFrame:
-        """Of all that have joined."""
+    def catalog(
+        self,
+        now: int,
+    ) -> pl.DataFrame:
+        """A row for each of the world's products."""
         products = self.world.products
-        in_stock = self.world.in_stock(np.arange(products.height), now if stock_at is None else stock_at)
+        in_stock = self.world.in_stock(np.arange(products.height), now)
         on_sale = pl.Series(stable_hash(products["product_id"]) % 5 == 0)
         cents, path = (pl.col("price") * 100).round(), pl.format("{}/{}", "advertiser_id", "product_id")
         return products.select(
             *("advertiser_id", "product_id", "category", "product_category", "title"),
             description=pl.format("A simulated {} from {}.", "product_category", "advertiser_id"),
-            link=f"{base_url}/shop/" + path,
-            image_url=f"{base_url}/pictures/" + path + ".svg",
+            link=f"{self.base_url}/shop/" + path,
+            image_url=f"{self.base_url}/pictures/" + path + ".svg",
             price_micros=cents.cast(pl.Int64) * 10_000,
             sale_price_micros=pl.when(on_sale).then((cents * 0.8).cast(pl.Int64) * 10_000),
             currency=pl.lit(self.workspace.settings.currency),
             availability=pl.Series(np.where(in_stock, "in_stock", "out_of_stock")),
             language=pl.lit("en"),
             location_id=pl.when(pl.col("city") != NOWHERE).then(pl.lit(CITIES).gather("city")),
-        ).filter(products["pixel_from"] <= now)
+        )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dpa_core.clock import DAY, now, to_datetime
+from dpa_core.clock import now
 from dpa_tasks.cli.options import Home
 from dpa_tasks.cli.serve import PORT
 from dpa_tasks.cli.up import AIRFLOW_PORT, MLFLOW_PORT, AirflowPort, Host, MlflowPort, Port
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_DELIVERY_SECONDS = 300
+_DELIVERY_SECONDS = 60
 
 
 def demo(
@@ -34,30 +34,34 @@ def demo(
 
     workspace = Workspace.create(home)
     if not up:
-        _fill_and_train(workspace, Address(host, port), left_for_airflow=0)
+        _train(_fill_and_train(workspace, Address(host, port)), until=now(), plots=True)
         return
     with claim_stack(workspace, host, airflow_port, mlflow_port, port) as stack:
-        # The last day is left untrained, so that each DAG's first run has real work to show.
-        traffic = _fill_and_train(workspace, Address(host, port), left_for_airflow=DAY)
+        # The day that dpa has served is left untrained, so that each DAG's first run has real work to show.
+        traffic = _fill_and_train(workspace, Address(host, port))
         with stack.running() as servers:
-            log.info("More simulated traffic reaches the inbox every %d minutes.", _DELIVERY_SECONDS // 60)
+            log.info("More simulated requests are served every minute.")
             while True:
                 traffic.deliver(now())
                 servers.watch(_DELIVERY_SECONDS)
 
 
-def _fill_and_train(workspace: "Workspace", ad_server: Address, left_for_airflow: int) -> "DemoTraffic":
-    from dpa_core.workspace import MODELS
-    from dpa_tasks import pipeline
+def _fill_and_train(workspace: "Workspace", ad_server: Address) -> "DemoTraffic":
     from dpa_tasks.demo.shops import open_shops
     from dpa_tasks.demo.traffic import DemoTraffic
 
     start = now()
     traffic = DemoTraffic(workspace, start)
     print(f"Demo workspace: {workspace.home}. Its shops, people and traffic are all simulated.", flush=True)
-    traffic.store(until=start)
+    traffic.store_log()
     open_shops(workspace, ad_server.url)
-    for model in MODELS:
-        for failure in pipeline.run(workspace, model, to_datetime(start - left_for_airflow)).failed:
-            log.warning("%s The demo goes on without it.", failure)
+    _train(traffic, until=traffic.serves_from, plots=False)  # the next runs draw them
+    traffic.catch_up(until=start)
     return traffic
+
+
+def _train(traffic: "DemoTraffic", until: int, plots: bool) -> None:
+    from dpa_core.workspace import MODELS
+
+    for trouble in traffic.network.train(MODELS, until, plots):
+        log.warning("%s The demo goes on without it.", trouble)

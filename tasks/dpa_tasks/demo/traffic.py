@@ -1,31 +1,45 @@
-"""The demo's simulated traffic: a few days of history, then deliveries to the inbox."""
+"""The demo's simulated traffic: a few days of an earlier network's log, and then what dpa serves."""
 
 import logging
-from collections.abc import Iterator
 
 from pydantic import BaseModel
 
 from dpa_core.clock import DAY, iso
 from dpa_core.errors import DpaError
-from dpa_core.feeds.ingest import ingest_frame
 from dpa_core.feeds.kinds import KINDS
 from dpa_core.serving.state.journal import SOURCE
-from dpa_core.simulation.traffic import ID_PREFIX, Market, Traffic
+from dpa_core.simulation.audience import Audience
+from dpa_core.simulation.shops import Shops
+from dpa_core.simulation.traffic import Market, Traffic
+from dpa_core.simulation.world import ID_PREFIX
 from dpa_core.store.events import Selection
-from dpa_core.workspace import Workspace
-from dpa_tasks.demo.shops import PROGRESS_FILE, is_demo
+from dpa_core.workspace import SETTINGS_FILE, Workspace
+from dpa_tasks.demo.shops import FIRST_STOCK_AT, PROGRESS_FILE, is_demo
+from dpa_tasks.ingest import store_served_events
+from dpa_tasks.simulation.network import Network
 
 log = logging.getLogger(__name__)
 
-HISTORY = 4 * DAY
-IMPRESSIONS_PER_HOUR = 3000
+LOGGED, SERVED = 3 * DAY, DAY
+IMPRESSIONS_PER_HOUR = 2400
+"""In the log."""
+REQUESTS_PER_HOUR = 200
+"""That dpa serves."""
 
 _FILE_PREFIX = "simulated-"
+_EXPERIMENT = """
+# The demo's experiment: half of the users go without Conversion- and Trending-Prospecting.
+[experiment]
+id = "demo"
+buckets.prospecting.share = 0.5
+buckets.control.share = 0.5
+buckets.control.dpa_types = ["retargeting", "cross_sell", "out_of_stock", "search", "location"]
+"""
 
 
 class _Progress(BaseModel):
-    opens_at: int
     delivered_until: int
+    stocked_at: int = FIRST_STOCK_AT
 
 
 class DemoTraffic:
@@ -37,42 +51,68 @@ class DemoTraffic:
                 f"{workspace.home} holds data of your own, and the demo would add simulated events. "
                 "Give the demo another folder with --home or DPA_HOME, or run this one with `dpa up`."
             )
-        self._workspace = workspace
         self._record = workspace.home / PROGRESS_FILE
         if self._record.exists():
             self._progress = _Progress.model_validate_json(self._record.read_bytes())
         else:
-            midnight = (now - HISTORY) // DAY * DAY + DAY
-            self._progress = _Progress(opens_at=midnight, delivered_until=midnight)
-        self._market = Market(opens_at=self._progress.opens_at)
+            workspace = _with_an_experiment(workspace)
+            self._progress = _Progress(delivered_until=(now - SERVED - LOGGED) // DAY * DAY)
+            self._save()
+        self.workspace, self.network = workspace, Network(workspace)
+        self.serves_from = max(now - SERVED, self._progress.delivered_until)
+        self._market = Market(opens_at=self._progress.delivered_until)
+        self._audience = Audience(self._market, self.serves_from, REQUESTS_PER_HOUR)
 
-    def store(self, until: int) -> None:
-        """Loads the traffic straight into the event store."""
-        log.info("Simulating traffic from %s to %s", iso(self._progress.delivered_until), iso(until))
-        for traffic in self._advance(until):
-            for kind, events in traffic.by_kind().items():
-                if not events.is_empty():
-                    ingest_frame(self._workspace.events, kind, events, self._workspace.settings.currency)
+    def store_log(self) -> None:
+        """Up to the time from which dpa serves."""
+        for start in range(self._progress.delivered_until, self.serves_from, LOGGED + DAY):
+            end = min(start + LOGGED + DAY, self.serves_from)
+            log.info("Simulating an earlier network's log from %s to %s", iso(start), iso(end))
+            self.network.load(self._logs(start, end))
+            self._progress.delivered_until = end
+            self._save()
+
+    def catch_up(self, until: int) -> None:
+        """Serves with no ad server running, and stores all that comes of it."""
+        log.info("Serving simulated requests from %s to %s", iso(self._progress.delivered_until), iso(until))
+        self.network.load(self._logs(self._progress.delivered_until, until))
+        self.network.keep_up()
+        self._serve(until)
+        store_served_events(self.workspace)
 
     def deliver(self, until: int) -> None:
-        """Leaves the traffic in the inbox, as a log shipper would."""
-        for traffic in self._advance(until):
-            for kind, events in traffic.by_kind().items():
-                if not events.is_empty():
-                    name = f"{_FILE_PREFIX}{events['timestamp'][0]:%Y%m%dT%H%M%S%f}.parquet"
-                    unfinished = self._workspace.home / "inbox" / kind / f".{name}"
-                    events.write_parquet(unfinished, mkdir=True)
-                    unfinished.replace(unfinished.with_name(name))
+        """Serves beside the ad server. The shops' events go to the inbox, as from a log shipper."""
+        for kind, events in self._logs(self._progress.delivered_until, until).by_kind().items():
+            if not events.is_empty():
+                name = f"{_FILE_PREFIX}{events['timestamp'][0]:%Y%m%dT%H%M%S%f}.parquet"
+                unfinished = self.workspace.home / "inbox" / kind / f".{name}"
+                events.write_parquet(unfinished, mkdir=True)
+                unfinished.replace(unfinished.with_name(name))
+        self._serve(until)
 
-    def _advance(self, until: int) -> Iterator[Traffic]:
-        """A day at a time, each recorded once the caller has dealt with it."""
-        for start in range(self._progress.delivered_until, until, DAY):
-            end = min(start + DAY, until)
-            yield self._market.traffic(start, end, IMPRESSIONS_PER_HOUR)
-            self._progress.delivered_until = end
-            unfinished = self._record.with_suffix(".tmp")
-            unfinished.write_text(self._progress.model_dump_json())
-            unfinished.replace(self._record)
+    def _logs(self, start: int, end: int) -> Traffic:
+        return self._market.traffic(start, end, IMPRESSIONS_PER_HOUR, ads_until=self.serves_from)
+
+    def _serve(self, until: int) -> None:
+        progress = self._progress
+        Shops(self._market, self.workspace).restock(progress.stocked_at, until)
+        self._audience.browse(self.network.delivery(), progress.delivered_until, until)
+        progress.delivered_until = progress.stocked_at = max(progress.delivered_until, until)
+        self._save()
+
+    def _save(self) -> None:
+        unfinished = self._record.with_suffix(".tmp")
+        unfinished.write_text(self._progress.model_dump_json())
+        unfinished.replace(self._record)
+
+
+def _with_an_experiment(workspace: Workspace) -> Workspace:
+    """The demo's, unless the settings have that table."""
+    if "experiment" in workspace.settings.model_fields_set:
+        return workspace
+    with (workspace.home / SETTINGS_FILE).open("a", encoding="utf-8") as file:
+        file.write(_EXPERIMENT)
+    return Workspace.open(workspace.home)
 
 
 def _holds_own_data(workspace: Workspace) -> bool:

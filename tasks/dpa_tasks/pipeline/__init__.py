@@ -15,9 +15,15 @@ from dpa_tasks.pipeline.training import train
 __all__ = ["Busy", "Promotion", "Report", "evaluate", "promote", "run", "train", "validate"]
 
 
-def run(workspace: Workspace, model: str, until: datetime, restate_from: datetime | None = None) -> Report:
+def run(
+    workspace: Workspace,
+    model: str,
+    until: datetime,
+    restate_from: datetime | None = None,
+    plots: bool = True,
+) -> Report:
     run_id = validate(workspace, model, until, restate_from=restate_from)
     run_id = train(workspace, run_id)
-    report = evaluate(workspace, run_id)
+    report = evaluate(workspace, run_id, plots=plots)
     promote(workspace, model)
     return report

@@ -32,8 +32,8 @@ class Report:
 
 
 @reaching_mlflow()
-def evaluate(workspace: Workspace, run_id: int, wait: bool = True) -> Report:
-    """Also logs the steps of earlier runs that died, or that found MLflow down."""
+def evaluate(workspace: Workspace, run_id: int, wait: bool = True, plots: bool = True) -> Report:
+    """Also logs the steps of earlier runs that died, or that found MLflow down. Plots take a second."""
     model = workspace.runs.get(run_id).model
     with hold(workspace, f"registry-{model}", wait):
         run = workspace.runs.get(run_id)
@@ -56,7 +56,7 @@ def evaluate(workspace: Workspace, run_id: int, wait: bool = True) -> Report:
         reconcile(tracking, model)
         mlflow_run = run.mlflow_run or _start_run(tracking, run, head)
         if recipe:
-            _log_run(tracking, mlflow_run, run, outcome, head, recipe, entries)
+            _log_run(tracking, mlflow_run, run, outcome, head, recipe, entries, plots)
         else:
             fits.log_run(tracking, mlflow_run, run, head)
         data_docs = _log_data_docs(tracking, mlflow_run, sources)
@@ -95,6 +95,7 @@ def _log_run(
     head: Head,
     recipe: Recipe[Any],
     entries: list[Entry],
+    plots: bool,
 ) -> None:
     from dpa_tasks.registry import run_log
 
@@ -103,6 +104,7 @@ def _log_run(
     if entries:
         run_log.extend_series(tracking, run.model, entries)
         run_log.log_metrics(tracking, mlflow_run, entries, outcome)
+    if entries and plots:
         run_log.log_plots(tracking, mlflow_run, recipe, tracking.workspace.ledger(run.model), outcome)
 
 

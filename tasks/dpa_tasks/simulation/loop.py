@@ -10,13 +10,14 @@ from dpa_core import clock
 from dpa_core.broad_audience.adjusting import adjust_bids
 from dpa_core.clock import DAY
 from dpa_core.errors import DpaError
+from dpa_core.serving.state import journal
+from dpa_core.serving.state.database import State
 from dpa_core.simulation.audience import Audience
 from dpa_core.simulation.scenario import Scenario
 from dpa_core.simulation.shops import Shop, Shops, Tables, usual_campaigns
 from dpa_core.simulation.traffic import SLOTS
 from dpa_core.simulation.truth import Truth
 from dpa_core.workspace import MODELS, Workspace
-from dpa_tasks.simulation.guard import holds_data
 from dpa_tasks.simulation.network import Network
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ def simulate(
     workspace: Workspace, scenario: Scenario, campaigns: Callable[[Shop], Tables] = usual_campaigns
 ) -> Truth:
     """Fills an empty workspace. Meanwhile the clock of this whole process is the simulated one."""
-    if holds_data(workspace):
+    if _holds_data(workspace):
         raise DpaError(
             f"{workspace.home} already holds events, catalogs or campaigns, and a simulation would mix its "
             "own with them. Give it another folder with --home or DPA_HOME."
@@ -42,21 +43,22 @@ def simulate(
         network.load(market.traffic(since, until, SLOTS * scenario.requests_per_hour, ads_until=start))
 
     def train(now: int) -> None:
-        troubles.extend(network.train([name for name in MODELS if scenario.is_due(name, now)], now))
+        due = [name for name in MODELS if scenario.is_due(name, now)]
+        troubles.extend(network.train(due, now, plots=now == scenario.ends_at))
 
     with clock.stopped_at(start):
         for day in range(market.opens_at, start, DAY):
             load_logs(day, day + DAY)
     for now, until in pairwise(scenario.moments()):
         with clock.stopped_at(now):
-            if now > start:
-                shops.restock(now - 1, now)
+            shops.restock(now - 1, now)
             if shops.stock(now):
                 shops.campaign(workspace.home / CAMPAIGNS_FILE, scenario.daily_budget, campaigns)
             train(now)
             adjust_bids(workspace, now)
             # The shops' events are stored ahead, in bulk. A request reads only those from before it.
             load_logs(now, until)
+            network.keep_up()
             delivery = network.delivery()
         notebook = audience.browse(delivery, now, until)
         impressions.append(notebook.impressions(delivery))
@@ -75,3 +77,14 @@ def simulate(
     billed = pl.concat(impressions).with_columns(cost_micros=cost, clicked=cost.is_not_null())
     newcomers = dict(market.products.filter(~pl.col("advertised"))["advertiser_id", "pixel_from"].rows())
     return Truth(start, scenario.ends_at, billed, pl.concat(shadows), newcomers, tuple(troubles))
+
+
+def _holds_data(workspace: Workspace) -> bool:
+    state = State.find(workspace.home)
+    waiting = (file for file in (workspace.home / "inbox").glob("*/[!.]*") if file.is_file())
+    return bool(
+        workspace.editions.newest()
+        or workspace.events.newest_batch()
+        or any(waiting)
+        or (state and journal.waiting(state))
+    )

@@ -18,31 +18,34 @@ from dpa_tasks.server.runtime import Runtime
 class Network:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._keeper, self._runtime = workspace, Keeper(workspace), Runtime(workspace)
-        # Simulated events need not outlive a power cut.
-        self._runtime.state.connection.execute("PRAGMA synchronous = OFF")
+        # No waiting for the disk: the last few simulated events need not outlive a power cut.
+        self._runtime.state.connection.execute("PRAGMA synchronous = NORMAL")
 
     def load(self, traffic: Traffic) -> None:
         for kind, events in traffic.by_kind().items():
             if not events.is_empty():
                 ingest_frame(self._workspace.events, kind, events, self._workspace.settings.currency, SOURCE)
 
-    def train(self, models: Iterable[str], until: int) -> list[str]:
+    def train(self, models: Iterable[str], until: int, plots: bool) -> list[str]:
         """Returns the troubles. As under Airflow, none stops the next run."""
         store_served_events(self._workspace)
         troubles = []
         for model in models:
             try:
-                report = pipeline.run(self._workspace, model, clock.to_datetime(until))
+                report = pipeline.run(self._workspace, model, clock.to_datetime(until), plots=plots)
                 troubles += [f"{model}: {message}" for message in (*report.held, *report.failed)]
             except DpaError as error:
                 troubles.append(f"{model}: {error}")
         return troubles
 
-    def delivery(self) -> Delivery:
-        """Once the ad server has caught up with the champions, the catalogs and the stored events."""
+    def keep_up(self) -> None:
+        """What the ad server does in the background: it copies champions, and stored events into history."""
         self._keeper.copy_champions()
         self._keeper.follow_events()
         self._keeper.expire()
+
+    def delivery(self) -> Delivery:
+        """With the newest catalogs, campaigns, bids and copies of champions."""
         self._runtime.follow_inventory()
         self._runtime.follow_champions()
         return self._runtime.delivery
