@@ -31,7 +31,7 @@ class Backfill:
         self._popular = offers.products[by_rank[by_group]]
 
     def fill(self, lineup: Lineup, vet: Callable[[Candidates], None]) -> Lineup:
-        """With fillers that pass `vet`, from the ad's bid. If there are too few, the top product goes alone."""
+        """With fillers that pass `vet`, from the ad's bid. With too few, the top product goes alone."""
         if lineup.gathered >= LEAST_CAROUSEL:
             return lineup
         inventory, (top,) = self._inventory, each(lineup.products[:1])

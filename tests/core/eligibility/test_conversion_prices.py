@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import polars as pl
 import pytest
 
@@ -6,10 +8,12 @@ from tests import marketplace
 
 def test_no_product_of_a_carousel_costs_more_than_it_is_worth(workspace):
     request, profile, _ = marketplace.winning("conversion")
-    discounted = 0
-    for seed in range(3):
-        models = marketplace.champions(seed)
-        engine = marketplace.engine(marketplace.fill(workspace) if not seed else workspace, models)
+    discounted, usual = 0, marketplace.champions()
+    marketplace.fill(workspace)
+    for leader in ("p0", "p3", "p5", "p8"):
+        products = usual.conversion.products.with_columns(product_id=pl.lit(leader))
+        models = replace(usual, conversion=replace(usual.conversion, products=products))
+        engine = marketplace.engine(workspace, models)
         (ad,) = engine.serve(request, profile, marketplace.unlimited(engine))
         pconv = models.conversion.score(pl.DataFrame([product.logged for product in ad.products]))
         assert [product.filler for product in ad.products] == [False, True, True]
