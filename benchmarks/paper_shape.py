@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from dpa_core.clock import MINUTE
+from dpa_core.features.history import HISTORY_FEATURES
 
 START = 1_767_571_200_000_000  # 2026-01-05
 PRODUCTS = 200_000
@@ -58,6 +59,24 @@ def window(events: int) -> Iterator[pl.DataFrame]:
                 for name, values in PRODUCT_FEATURES.items()
             },
         )
+
+
+def without_history(
+    chunk: pl.DataFrame, users: int, days_earlier: int, random: np.random.Generator
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The impressions as a log has them that names its users and supplies no history, and their clicks."""
+    user = (users * random.random(chunk.height) ** 1.5).astype(np.int64)  # some are far busier than others
+    product = pl.col("product_id").cast(pl.Int64)
+    impressions = chunk.drop(HISTORY_FEATURES, strict=False).with_columns(
+        pl.col("timestamp") - pl.duration(days=days_earlier),
+        pl.col("event_id") + f"-{days_earlier}",
+        user_id=pl.format("u{}", pl.Series(user)),
+        category=(product % USER_FEATURES["user_clicked_category"][1]).cast(pl.String),
+        product_category=(product % USER_FEATURES["user_clicked_product_category"][1]).cast(pl.String),
+    )
+    clicked = impressions.filter(clicked=1)
+    delay = pl.Series(random.exponential(MINUTE / 2, clicked.height).astype("timedelta64[us]"))
+    return impressions.drop("clicked"), clicked.select(pl.col("timestamp") + delay, impression_id="event_id")
 
 
 def as_vowpal_wabbit(chunk: pl.DataFrame) -> pl.DataFrame:

@@ -11,6 +11,7 @@ from typing import Protocol
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from dpa_core.clock import DAY, HOUR
 from dpa_core.features.audience import History, LookBack, times
@@ -125,7 +126,7 @@ class _TopCtr:
         rows, clicks = clicked["row"].to_numpy(), clicked["clicks"].to_numpy()
         asked = events["user_id", "timestamp"][rows].with_columns(clicked["value"].alias(self.column))
         ctr = clicks / np.maximum(clicks, history.impressions_of_clicked(asked, self.column, self.span))
-        is_top = rows != np.append(np.full(TOP, -1), rows)[: len(rows)]
+        is_top = np.arange(len(rows)) < rows.searchsorted(rows) + TOP
         return _cells(clicked[np.lexsort((-ctr, rows))[is_top]], events.height)
 
     def recall(self, past: OwnPast) -> str:
@@ -169,7 +170,9 @@ def _cell(values: list[str]) -> str:
 
 def _cells(values: pl.DataFrame, height: int) -> pl.Series:
     """`_cell` for each row. The values come by `row`."""
-    joined = values.set_sorted("row").group_by("row").agg(pl.col("value").str.join(SEPARATOR))
+    rows, texts = values["row"].to_numpy(), values["value"].to_arrow(compat_level=pl.CompatLevel.newest())
+    starts = np.flatnonzero(np.diff(rows, prepend=-1))
+    cells = pl.Series(pa.LargeListArray.from_arrays(np.append(starts, len(rows)), texts)).list.join(SEPARATOR)
     places = np.zeros(height, np.uint32)
-    places[joined["row"].to_numpy()] = np.arange(1, joined.height + 1)
-    return pl.concat([pl.Series("value", [NOTHING]), joined["value"]], rechunk=True).gather(places)
+    places[rows[starts]] = np.arange(1, len(starts) + 1)
+    return pl.concat([pl.Series([NOTHING]), cells], rechunk=True).gather(places)

@@ -16,11 +16,11 @@ class RecentClicks:
         """The timeline is by user. With `split`, each value of a multi-value cell counts by itself."""
         self._clicks = clicks
         cells = clicks.events.get_column(column, default=pl.Series(column, dtype=pl.String))
-        sizes = (
-            cells.str.count_matches(SEPARATOR, literal=True).to_numpy() + 1 if split else np.ones(len(cells))
-        )
-        values = cells.str.split(SEPARATOR).explode() if split else cells
-        self._starts = np.append(0, sizes.cumsum(dtype=np.int64))
+        values, sizes = cells, np.ones(len(cells), np.int64)
+        if split:
+            values = cells.str.split(SEPARATOR).explode()
+            sizes += cells.str.count_matches(SEPARATOR, literal=True).to_numpy()
+        self._starts = np.append(0, sizes.cumsum())
         self._values = values.unique().sort()
         self._numbers = values.cast(pl.Enum(self._values)).to_physical().to_numpy()
 
@@ -31,12 +31,9 @@ class RecentClicks:
         """
         first, last = self._clicks.before(users, times, span)
         rows = np.flatnonzero(first < last)
-        first, last = (
-            self._starts[np.maximum(first[rows], last[rows] - RECENT_CLICKS)],
-            self._starts[last[rows]],
-        )
-        sizes = last - first
-        numbers = self._numbers[np.arange(sizes.sum()) + np.repeat(last - sizes.cumsum(), sizes)]
+        ends = self._starts[last[rows]]
+        sizes = ends - self._starts[np.maximum(first[rows], last[rows] - RECENT_CLICKS)]
+        numbers = self._numbers[np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)]
         pairs, clicks = np.unique(np.repeat(rows << 32, sizes) | numbers, return_counts=True)
         values = self._values.gather(pairs & 0xFFFFFFFF)
         return pl.DataFrame({"row": pairs >> 32, "value": values, "clicks": clicks})

@@ -37,6 +37,8 @@ class Exposure:
 
     def weights(self, trials: pl.DataFrame) -> pl.Series:
         """For trials that are learned for the first time, by their `_step` and `_window`."""
+        if (self.arrived == 1).all():
+            return pl.ones(trials.height, pl.Float32, eager=True)
         steps = trials["_step"].to_numpy()
         ages = (self.ends[steps] - trials["_window"].to_numpy()) // self.width - 1
         lags = ages.clip(0, self.arrived.shape[2] - 1)

@@ -76,7 +76,9 @@ class Sheet:
     def _duel(self, rival: Rival, examples: Examples, scores: Floats) -> None:
         self._seen += len(scores)
         number = np.cumsum(examples.counts >= 0)  # an undone negative shares its positive's, and its lot
-        sample = np.flatnonzero((number % (1 + self._seen // _DUEL_SIZE) == 0) & self._fair[examples.steps])
+        every = 1 + self._seen // _DUEL_SIZE
+        sample = np.flatnonzero(number // every * every == number)  # several times as fast as a remainder
+        sample = sample[self._fair[examples.steps[sample]]]
         rivals = rival.scorer.score(examples.features.take(sample))
         for step, rows in _by_step(examples.steps[sample]):
             own = sample[rows]

@@ -72,6 +72,8 @@ def run_models(
                 partial_history=partial_history,
                 validator=validator,
             )
+            if validator and name == models[-1]:
+                validator.shutdown(wait=False)  # training has a use for its memory
             run_id = pipeline.train(workspace, run_id)
             report = pipeline.evaluate(workspace, run_id)
             held = report.held

@@ -17,7 +17,8 @@ from dpa_core.workspace import REFITS, Workspace
 from dpa_tasks.pipeline import fits
 from dpa_tasks.pipeline.alias import move_alias, reconcile
 from dpa_tasks.pipeline.locks import hold
-from dpa_tasks.pipeline.training import restore
+from dpa_tasks.pipeline.scorers import scorer_of
+from dpa_tasks.pipeline.training import recipe_of
 from dpa_tasks.registry.tracking import Tracking, reaching_mlflow, registered_name
 
 logger = logging.getLogger(__name__)
@@ -83,8 +84,8 @@ def _rule(tracking: Tracking, model: str, challenger: Version, move: Move | None
 
 def _judge_chain(tracking: Tracking, model: str, challenger: Version, champion: Version | None) -> str | None:
     workspace = tracking.workspace
-    recipe, state = restore(workspace, model, challenger)
-    in_memory = Snapshot(model, state.model.scorer(), pl.DataFrame())
+    recipe = recipe_of(workspace, model, challenger)
+    in_memory = Snapshot(model, scorer_of(recipe, challenger.head), pl.DataFrame())
     recent = Selection(recipe.batch, challenger.head.position.newest_window)
     rows = next(recipe.store.scan(recipe.kinds[0], in_memory.columns, recent, ordered=False), pl.DataFrame())
     return _fails_to_load(tracking, model, challenger, in_memory, rows) or find_fault(

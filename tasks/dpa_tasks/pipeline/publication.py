@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
-from dpa_core.models.checkpoint import Checkpoint
 from dpa_core.models.recipe import Recipe
 from dpa_core.models.snapshot import Snapshot
 from dpa_core.store.ledger import Head
 from dpa_core.store.runs import Run
 from dpa_core.workspace import Workspace
+from dpa_tasks.pipeline.scorers import state_to_publish
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,6 @@ class Publication:
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        assert self.recipe is not None and self.head.checkpoint is not None
-        state = Checkpoint.load(self.workspace.files, self.head.checkpoint, self.recipe.settings.offset)
+        assert self.recipe is not None
+        state = state_to_publish(self.recipe, self.head)
         return self.recipe.snapshot(state, self.head.position, self.workspace.settings.advertisers)

@@ -3,7 +3,6 @@
 import logging
 from typing import Any
 
-from dpa_core.models.checkpoint import Checkpoint
 from dpa_core.models.recipe import Recipe
 from dpa_core.refitting.fitting import make_fit
 from dpa_core.store.ledger import HeadMoved
@@ -15,6 +14,7 @@ from dpa_core.training.trainer import Trainer
 from dpa_core.workspace import REFITS, Workspace
 from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.pipeline.planning import plan_run
+from dpa_tasks.pipeline.scorers import scorer_of
 
 logger = logging.getLogger(__name__)
 
@@ -36,12 +36,11 @@ def train(workspace: Workspace, run_id: int, wait: bool = True) -> int:
     return run_id
 
 
-def restore(workspace: Workspace, model: str, version: Version) -> tuple[Recipe[Any], Checkpoint]:
-    """The recipe and the state that a version was made from."""
+def recipe_of(workspace: Workspace, model: str, version: Version) -> Recipe[Any]:
+    """The one that a version was made by."""
     run = workspace.runs.get(version.run_id)
-    assert run.outcome is not None and version.head.checkpoint is not None
-    recipe = workspace.recipe(model, run.outcome.batch, run.settings, run.outcome.catalog_version)
-    return recipe, Checkpoint.load(workspace.files, version.head.checkpoint, recipe.settings.offset)
+    assert run.outcome is not None
+    return workspace.recipe(model, run.outcome.batch, run.settings, run.outcome.catalog_version)
 
 
 def _carry_out(workspace: Workspace, run: Run, plan: Plan) -> Outcome:
@@ -69,5 +68,5 @@ def _carry_out(workspace: Workspace, run: Run, plan: Plan) -> Outcome:
     champion = workspace.versions(run.model).champion()
     rival = None
     if champion and run.validation.windows and workspace.files.path(champion.head.checkpoint or "").is_dir():
-        rival = Rival(restore(workspace, run.model, champion)[1].model.scorer(), champion.head)
+        rival = Rival(scorer_of(recipe_of(workspace, run.model, champion), champion.head), champion.head)
     return Trainer(recipe, ledger, workspace.files, rival).follow(run.id, plan, start)

@@ -19,7 +19,7 @@ def calibration_plot(model: str, bands: Sequence[Band]) -> Figure:
     events, positives, predicted = np.array(
         [(band.events, band.positives, band.predicted) for band in bands]
     ).T
-    figure = Figure((6.4, 5.2), layout="constrained")
+    figure = _figure(6.4, 5.2)
     axes = figure.subplots()
     axes.axline((0, 0), slope=1, color="grey", linestyle="--", linewidth=1, label="perfect")
     error = 2 * np.sqrt(np.maximum(positives, 1)) / events
@@ -51,7 +51,7 @@ def progress_plot(model: str, entries: Sequence[Entry]) -> Figure:
     rate = pl.col("positives") / pl.col("events")
     pooled = pooled.with_columns(base=-rate * rate.log() - (1 - rate) * (1 - rate).log())
 
-    figure = Figure((8, 6.4), layout="constrained")
+    figure = _figure(8, 6.4)
     loss, auc, calibration = figure.subplots(3, sharex=True)
     loss.plot(pooled["end"], pooled["loss"] / pooled["events"], ".-", label="model")
     loss.plot(pooled["end"], pooled["base"], ".--", color="grey", label="base rate, in hindsight")
@@ -69,7 +69,7 @@ def progress_plot(model: str, entries: Sequence[Entry]) -> Figure:
 def tuning_plot(model: str, entries: Sequence[Entry]) -> Figure:
     path = pl.DataFrame([entry.result.rates for entry in entries])
     ends = np.array([entry.marks.end for entry in entries], "datetime64[us]")
-    figure = Figure((8, 4.8))
+    figure = _figure(8, 4.8)
     axes = figure.subplots()
     for rates, style in zip(path, ("-", "--", ":"), strict=True):
         label = f"{rates.name}: now {rates[-1]:.3g}"
@@ -85,7 +85,7 @@ def tuning_plot(model: str, entries: Sequence[Entry]) -> Figure:
 def threshold_plot(products: pl.DataFrame, curves: pl.DataFrame) -> Figure:
     advertisers = products.group_by("advertiser_id", "audience_share", "threshold").len()
     shown = advertisers.sort("len", "advertiser_id", descending=[True, False]).head(_CURVES)
-    figure = Figure((8, 5.2), layout="constrained")
+    figure = _figure(8, 5.2)
     axes = figure.subplots()
     for advertiser, share, threshold, _ in shown.iter_rows():
         curve = curves.filter(advertiser_id=advertiser)
@@ -100,4 +100,11 @@ def threshold_plot(products: pl.DataFrame, curves: pl.DataFrame) -> Figure:
     )
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(fontsize="small")
+    return figure
+
+
+def _figure(width: float, height: float) -> Figure:
+    """In inches. The margins are fixed, since fitting them to the labels would draw everything twice."""
+    figure = Figure((width, height))
+    figure.subplots_adjust(1 / width, 0.6 / height, 1 - 0.3 / width, 1 - 0.4 / height, hspace=0.12)
     return figure

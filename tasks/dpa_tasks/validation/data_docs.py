@@ -12,6 +12,8 @@ from dpa_core.chain.checks import Limit
 from dpa_core.store.files import FileStore
 from dpa_tasks.validation.suite import Findings
 
+_VIEW = DefaultJinjaPageView(custom_views_directory=Path(__file__).with_name("views"))
+"""Shared, as it keeps its templates compiled."""
 _ROWS = 200
 """Of rows with faults, and of those without."""
 
@@ -30,8 +32,7 @@ def write_data_docs(
 ) -> str:
     """Returns the page's name."""
     held, passed = [row for row in rows if row.faults], [row for row in rows if not row.faults]
-    view = DefaultJinjaPageView(custom_views_directory=Path(__file__).with_name("views"))
-    page = view.render(
+    page = _VIEW.render(
         ValidationResultsPageRenderer().render(findings.result),
         template,
         subject=subject,

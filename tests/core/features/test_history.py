@@ -1,4 +1,6 @@
 from collections import Counter
+from operator import itemgetter
+from random import Random
 
 import polars as pl
 from hypothesis import given, settings
@@ -6,7 +8,8 @@ from hypothesis import strategies as st
 
 from dpa_core.clock import DAY, HOUR
 from dpa_core.features.audience import History
-from dpa_core.features.history import HISTORY_FEATURES, fill
+from dpa_core.features.history import HISTORY_FEATURES, USER_FEATURES, fill
+from dpa_core.features.past import REMEMBERED, OwnPast
 from dpa_core.features.stored import StoredFeatures
 from dpa_core.store.events import Selection
 from tests.scenario import T0, load
@@ -122,3 +125,25 @@ def test_a_logged_feature_is_used_as_it_was_served(workspace):
     load(workspace, "impressions", timestamp=[1, 2, 3], user_id="ann", impression_history=[None, "40", None])
 
     assert stored_features(workspace, "impression_history") == [("0",), ("33-64",), ("2",)]
+
+
+def test_busy_users_get_in_training_what_they_would_be_served():
+    random = Random(0)
+
+    def log(count):
+        cells = [["ann", "bob"], "abcdef", "xy", "pq", ["toys", "toys|books", "hats", None], "uvw"]
+        rows = [(random.randrange(40 * DAY), *map(random.choice, cells)) for _ in range(count)]
+        return frame([dict(zip(NAMES, row, strict=True)) for row in sorted(rows, key=itemgetter(0))])
+
+    logs = {"impressions": log(900), "clicks": log(300)}
+    asked = logs["impressions"].gather_every(30)
+    history = History(lambda kind, *_: logs[kind].iter_slices(100), lambda _: [asked], USER_FEATURES.values())
+
+    for event in fill(history, asked, USER_FEATURES).to_dicts():
+        own = (pl.col("user_id") == event["user_id"]) & (pl.col("timestamp") < event["timestamp"])
+        past = OwnPast(
+            event["timestamp"], {kind: logs[kind].filter(own)[REMEMBERED[kind]].rows() for kind in logs}
+        )
+        assert [event[name] for name in USER_FEATURES] == [
+            each.recall(past) for each in USER_FEATURES.values()
+        ]

@@ -114,3 +114,12 @@ def test_a_trickle_of_small_files_shares_one_index(workspace, monkeypatch):
     found = store.find("searches", pl.Series(["e0", "e3", "e5", "e6"]), [], Selection(6))
     assert sorted(found["event_id"]) == ["e0", "e3", "e5"]
     assert {batch.source for batch in store.batches()} == {"ad server"}
+
+
+def test_a_column_has_gaps_if_any_selected_file_has_them_or_lacks_it(workspace, add):
+    store, columns = workspace.events, ["site", "slot", "age"]
+    add(store, [1, 2], site=["a", "b"], slot=["1", "2"], age=["20", "30"])
+    add(store, [3, 4], site=["a", "b"], slot=["1", None])
+
+    assert store.with_gaps("clicks", columns, Selection(1)) == []
+    assert store.with_gaps("clicks", columns, Selection(2)) == ["slot", "age"]
