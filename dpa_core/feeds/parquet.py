@@ -3,9 +3,11 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
-from tempfile import TemporaryFile
-from typing import IO, Any
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -15,11 +17,12 @@ from dpa_core import clock
 from dpa_core.errors import DpaError
 from dpa_core.feeds import source as limits
 from dpa_core.feeds.source import Chunk, Source, check_expansion, check_width
+from dpa_core.views import Views
 
 _BLOCK_ROWS = 16_384
 _RECORD_ROWS = 1024
-_MOST_CHUNKS = 4
 _CALENDAR_DAYS = 2_932_896  # from 1970 to the end of 9999
+_UNREADABLE = (pa.ArrowException, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 class ParquetTable:
@@ -27,8 +30,7 @@ class ParquetTable:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        with self._open() as stored:
-            file = pq.ParquetFile(stored)
+        with self._unzipped() as unzipped, _open(unzipped) as file:
             check_width(source.path, file.metadata.num_columns)
             self._groups = list(map(file.metadata.row_group, range(file.metadata.num_row_groups)))
             check_expansion(source.path, source.size, sum(group.total_byte_size for group in self._groups))
@@ -37,90 +39,88 @@ class ParquetTable:
 
     def chunks(self) -> Iterator[Chunk]:
         done = 0
-        with self._open() as stored:
-            for rows in self._by_polars(stored) if self._suits_polars() else self._by_arrow(stored):
+        with self._unzipped() as source:
+            for rows in self._by_polars(source) if self._suits_polars() else self._by_arrow(source):
                 yield _chunk(rows, done, self._rows)
                 done += rows.height
 
     def records(self) -> Iterator[tuple[dict[str, Any], float]]:
         """Each row with its nesting, and the share of the file read so far."""
-        with self._open() as stored:
-            blocks = pq.ParquetFile(stored).iter_batches(_RECORD_ROWS)
-            rows = (row for block in blocks for row in block.to_pylist())
+        with self._unzipped() as source, _open(source) as file:
+            rows = (row for block in file.iter_batches(_RECORD_ROWS) for row in block.to_pylist())
             yield from ((row, done / self._rows) for done, row in enumerate(rows))
 
     def _suits_polars(self) -> bool:
         """Polars reads three times as fast as Arrow, but knows fewer types, and takes a row group whole."""
+        most_rows, most_bytes = 4 * _chunk_rows(len(self.header)), 4 * limits.CHUNK_BYTES
         columns = (group.column(n) for group in self._groups for n in range(group.num_columns))
+        # The first can unpack to any size, and the second is a time that each reads in its own way.
+        odd = ("DELTA_BYTE_ARRAY" in each.encodings or each.physical_type == "INT96" for each in columns)
         return (
             all(_is_plain(field.type) for field in self._schema)
-            and all(group.num_rows <= _MOST_CHUNKS * _chunk_rows(len(self.header)) for group in self._groups)
-            and all(group.total_byte_size <= _MOST_CHUNKS * limits.CHUNK_BYTES for group in self._groups)
-            # The first can unpack to any size, and the second is a time that each reads in its own way.
-            and not any(
-                "DELTA_BYTE_ARRAY" in each.encodings or each.physical_type == "INT96" for each in columns
+            and all(
+                each.num_rows <= most_rows and each.total_byte_size <= most_bytes for each in self._groups
             )
+            and not any(odd)
         )
 
-    def _by_polars(self, stored: IO[bytes]) -> Iterator[pl.DataFrame]:
-        scan, start = pl.scan_parquet(stored), 0
-        for count in self._chunk_sizes():
-            rows = scan.slice(start, count).collect().rechunk()
-            # Text is held once however often it repeats, and each step after this one may copy it.
-            yield from rows.iter_slices(-(-count // (int(rows.estimated_size()) // limits.CHUNK_BYTES + 1)))
-            start += count
+    def _by_polars(self, source: Source) -> Iterator[pl.DataFrame]:
+        with source.open() as file:
+            scan, start = pl.scan_parquet(file), 0
+            for count in self._chunk_sizes():
+                rows = scan.slice(start, count).collect().rechunk()
+                # Text is held once however often it repeats, but later steps may copy it for each row.
+                parts = int(rows.estimated_size()) // limits.CHUNK_BYTES + 1
+                yield from rows.iter_slices(-(-count // parts))
+                start += count
 
     def _chunk_sizes(self) -> Iterator[int]:
-        """Small row groups are put together, and a large one is cut evenly."""
+        """Near the usual size, and ending where row groups do, so that few are read twice."""
         rows = size = 0
-        most_rows = _chunk_rows(len(self.header))
+        usual = _chunk_rows(len(self.header))
         for group in self._groups:
-            if rows and (
-                rows + group.num_rows > most_rows or size + group.total_byte_size > limits.CHUNK_BYTES
-            ):
-                yield from _cut_evenly(rows, most_rows)
-                rows = size = 0
             rows, size = rows + group.num_rows, size + group.total_byte_size
-        yield from _cut_evenly(rows, most_rows)
+            if rows >= usual * 3 / 4 or size >= limits.CHUNK_BYTES or group is self._groups[-1]:
+                parts = -(-rows // (usual * 5 // 4))
+                yield from ((rows + part) // parts for part in range(parts))
+                rows = size = 0
 
-    def _by_arrow(self, stored: IO[bytes]) -> Iterator[pl.DataFrame]:
+    def _by_arrow(self, source: Source) -> Iterator[pl.DataFrame]:
         blocks: list[pa.RecordBatch] = []
         rows = size = 0
-        for block in pq.ParquetFile(stored).iter_batches(self._block_rows(stored)):
-            blocks.append(block)
-            rows, size = rows + len(block), size + block.nbytes
-            if rows >= _chunk_rows(len(self.header)) or size >= limits.CHUNK_BYTES:
-                yield _as_frame(pa.Table.from_batches(blocks))
-                blocks, rows, size = [], 0, 0
+        with _open(source) as file:
+            for block in file.iter_batches(self._block_rows(source)):
+                blocks.append(block)
+                rows, size = rows + len(block), size + block.nbytes
+                if rows >= _chunk_rows(len(self.header)) or size >= limits.CHUNK_BYTES:
+                    yield _as_frame(pa.Table.from_batches(blocks))
+                    blocks, rows, size = [], 0, 0
         if blocks:
             yield _as_frame(pa.Table.from_batches(blocks))
 
-    def _block_rows(self, stored: IO[bytes]) -> int:
+    def _block_rows(self, source: Source) -> int:
         """Text is stored once however often it repeats, so a small file can hold a huge block."""
-        texts = [field.name for field in self._schema if _is_text(field.type)]
-        file, widest = pq.ParquetFile(stored, read_dictionary=texts), 1
-        for group in range(len(self._groups)):
-            for first in islice(file.iter_batches(1, [group], texts), 1):
-                lengths = (
-                    pl.Series(column.dictionary).str.len_bytes().to_numpy() for column in first.columns
-                )
-                widest = max(widest, sum(int(each.max(initial=0)) for each in lengths))
+        texts, widest = [field.name for field in self._schema if _is_text(field.type)], 1
+        with _open(source, dictionaries=texts) as file:
+            for group in range(len(self._groups)):
+                for first in islice(file.iter_batches(1, [group], texts), 1):
+                    lengths = (Views.of(pl.Series(column.dictionary)).lengths for column in first.columns)
+                    widest = max(widest, sum(int(each.max(initial=0)) for each in lengths))
         return min(_BLOCK_ROWS, limits.CHUNK_BYTES // 2 // widest + 1)
 
     @contextmanager
-    def _open(self) -> Iterator[IO[bytes]]:
-        with self._source.open() as stored, TemporaryFile() as unzipped:
-            if self._source.gzipped:  # Parquet is read from its end, and gzip cannot seek
-                shutil.copyfileobj(stored, unzipped)
-                unzipped.seek(0)
+    def _unzipped(self) -> Iterator[Source]:
+        """Parquet is read from its end, and gzip cannot seek."""
+        source = self._source
+        with NamedTemporaryFile(prefix="dpa-parquet-") as copy:
+            if source.gzipped:
+                with source.open() as file:
+                    shutil.copyfileobj(file, copy)
+                copy.flush()
+                source = replace(source, path=Path(copy.name), gzipped=False)
             try:
-                yield unzipped if self._source.gzipped else stored
-            except (
-                pa.ArrowException,
-                OSError,
-                pl.exceptions.PolarsError,
-                pl.exceptions.PanicException,
-            ) as error:
+                yield source
+            except _UNREADABLE as error:
                 raise DpaError(
                     f"{self._source.path} cannot be read as Parquet ({str(error).strip()}). Export it again."
                 ) from error
@@ -135,6 +135,12 @@ class FrameTable:
         size = _chunk_rows(self._frame.width)
         for start in range(0, self._frame.height, size):
             yield _chunk(self._frame.slice(start, size), start, self._frame.height)
+
+
+@contextmanager
+def _open(source: Source, dictionaries: list[str] | None = None) -> Iterator[pq.ParquetFile]:
+    with source.open_native() as stored:
+        yield pq.ParquetFile(stored, read_dictionary=dictionaries)
 
 
 def _chunk_rows(columns: int) -> int:
@@ -155,11 +161,6 @@ def _is_plain(arrow_type: pa.DataType) -> bool:
         or pa.types.is_decimal128(arrow_type)
         or arrow_type in others
     )
-
-
-def _cut_evenly(rows: int, most_rows: int) -> list[int]:
-    parts = -(-rows // most_rows)
-    return [(rows + part) // parts for part in range(parts)]
 
 
 def _as_frame(table: pa.Table) -> pl.DataFrame:

@@ -10,7 +10,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from itertools import chain
 from pathlib import Path
 from uuid import uuid4
 
@@ -52,14 +51,11 @@ def known_ids(database: Database, files: FileStore, kind: str, hashes: Hashes) -
         waiting = connection.execute(
             sa.select(file.name, file.rows).where(*with_ids, file.id_index.is_(None))
         ).all()
-    stored = chain(
-        (_mapped(files, name)[0] for name in indexes if name),
-        (
-            (_remembered if rows < MAX_UNINDEXED_ROWS else _id_hashes)(files.path(name))
-            for name, rows in waiting
-        ),
-    )
-    return np.concatenate([hashes[:0], *(in_both(each, hashes) for each in stored)])
+    known = [in_both(_mapped(files, name)[0], hashes) for name in indexes if name]
+    for name, rows in waiting:
+        read = _remembered_hashes if rows < MAX_UNINDEXED_ROWS else _id_hashes
+        known.append(in_both(read(files.path(name)), hashes))
+    return np.concatenate([hashes[:0], *known])
 
 
 def extend_indexes(database: Database, files: FileStore, kind: str) -> None:
@@ -102,7 +98,7 @@ def _id_hashes(path: Path) -> Hashes:
     return np.sort(stable_hash(_read_ids(path)))
 
 
-_remembered = lru_cache(maxsize=4 * MAX_UNINDEXED_FILES)(_id_hashes)
+_remembered_hashes = lru_cache(maxsize=4 * MAX_UNINDEXED_FILES)(_id_hashes)
 """A file never changes, and a server asks about the same few each time that it stores."""
 
 
