@@ -1,6 +1,7 @@
 """`dpa demo` under the real scheduler. The tests share one stack."""
 
 import csv
+import json
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -47,10 +48,19 @@ def test_the_conversion_snapshot_has_dozens_of_products_with_target_cpas(demo):
     assert all(float(product["target_cpa"]) > 0 for product in products)
 
 
+def test_all_five_models_have_champions_and_the_report_compares_what_they_served(demo):
+    assert [bool(model["champion"]) for model in demo.status().values()] == [True] * 5
+    experiment = json.loads(demo.run("report", "--json").stdout)["experiment"]
+    assert experiment["comparisons"][0]["lifts"]["delivery"]["low"] is not None
+    served = {share["dpa_type"] for share in experiment["buckets"][1]["types"]}
+    assert served >= {"retargeting", "cross_sell", "search", "conversion", "trending"}
+
+
 def test_traffic_keeps_arriving_and_a_run_with_no_interval_loads_it(demo):
+    demo.wait_for(lambda: list((demo.home / "inbox").rglob("pixel/simulated-*")))
     demo.airflow("dags/dpa_lookalike/dagRuns", {"logical_date": None})
     assert demo.finished_run("lookalike", "manual").state == "success"
-    assert list((demo.home / "inbox/done/impressions").glob("simulated-*"))
+    assert list((demo.home / "inbox/done/pixel").glob("simulated-*"))
 
 
 def test_a_backfill_over_trained_windows_succeeds_and_leaves_the_champion(demo):
