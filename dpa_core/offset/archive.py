@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, astuple, dataclass
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, cast
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -75,7 +75,7 @@ def read_archive(file: BinaryIO, kind: Kind) -> Archive:
                 )
             if header["kind"] != kind:
                 raise DpaError(f"This file holds an OFFSET {header['kind']}, where a {kind} is needed.")
-            read = [_read_table(arrays.zip, name) for name in Tables._fields]
+            read = [_read_table(cast(ZipFile, arrays.zip), name) for name in Tables._fields]
             tables, used = Tables(*(table for table, _ in read)), [rows for _, rows in read]
             features = FeatureSet(**{side: tuple(names) for side, names in header["features"].items()})
             structure = header["structure"]

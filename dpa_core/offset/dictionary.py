@@ -18,8 +18,7 @@ from dpa_core.offset.spans import (
     Spans,
     Words,
     are_equal,
-    copy_text,
-    length_of,
+    byte_of,
     scramble,
     spans_in,
 )
@@ -155,12 +154,12 @@ def _guess(slots: NDArray[Any], scopes: Ints, tags: Words) -> tuple[Ints, Number
     With no branch to mispredict, memory fetches many slots at once.
     """
     keep_loops_rolled()
-    places, doubts, count = np.empty(len(tags), np.uint32), np.empty(len(tags), np.int64), np.uint64(0)
+    places = np.empty(len(tags) + _LOOK_AHEAD, np.uint32)  # a prefetch of nowhere does no harm
     for value in range(len(tags)):
         places[value] = _place(slots, tags[value], _scope(scopes, value))
-    found = np.empty(len(tags), np.int32)
+    found, doubts, count = np.empty(len(tags), np.int32), np.empty(len(tags), np.int64), np.uint64(0)
     for value in range(len(tags)):
-        prefetch(slots, item(places, min(value + _LOOK_AHEAD, len(tags) - 1)))
+        prefetch(slots, item(places, value + _LOOK_AHEAD))
         slot, tag = slots[places[value]], tags[value]
         found[value], doubts[count] = slot.entry, value
         count += np.uint64((slot.tag != tag) | (slot.scope != _scope(scopes, value)) | (tag & LONG == LONG))
@@ -183,8 +182,14 @@ def _search(
     keep_loops_rolled()
     slots, entries, text, limit = table
     for done in range(len(values)):
+        if done + _LOOK_AHEAD < len(values):  # most guesses at long values are right, and need only a check
+            prefetch(entries, item(found, item(values, done + _LOOK_AHEAD)))
+            prefetch(text, entries[item(found, item(values, done + _LOOK_AHEAD // 2))].begin)
         value = np.uint64(values[done])
-        tag, scope, length = tags[value], _scope(scopes, value), length_of(tags, bounds, value)
+        tag, scope = tags[value], _scope(scopes, value)
+        address, length = 0, int(np.int64(tag & LONG))
+        if length == LONG:
+            address, length = bounds[value, 0], bounds[value, 1] - bounds[value, 0]
         place = _place(slots, tag, scope)
         while slots[place].entry != NONE:
             slot = slots[place]
@@ -193,7 +198,7 @@ def _search(
                     break
                 entry = entries[slot.entry]
                 stored = np.int64(text.ctypes.data) + entry.begin
-                if entry.end - entry.begin == length and are_equal(stored, bounds[value, 0], length):
+                if entry.end - entry.begin == length and are_equal(stored, address, length):
                     break
             place = _after(slots, place)
         slot = slots[place]
@@ -201,7 +206,8 @@ def _search(
             used = entries[size - 1].end if size else 0
             if size == limit or used + length + WORD > len(text):
                 return done, size, length
-            copy_text(tags, bounds, value, text, used)
+            for at in range(length):
+                text[used + at] = byte_of(tag, address, length, at)
             entry = entries[size]
             entry.feature, entry.scope, entry.begin, entry.end = feature, scope, used, used + length
             entry.row, entry.last_seen = NONE, _NEVER
@@ -236,7 +242,7 @@ def _pack_text(entries: Entries, text: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 @njit(inline="always")
-def _scope(scopes: Ints, value: int) -> int:
+def _scope(scopes: Ints, value: int | np.uint64) -> int:
     return item(scopes, value) if len(scopes) else NONE
 
 

@@ -15,6 +15,8 @@ Uses = NDArray[Any]
 SPARE = 32
 """Uses that follow the last one, so that the kernel may look this far ahead. They may hold anything."""
 
+_ONE = np.float32(1)
+
 
 class Events(NamedTuple):
     """On side s, event i has `uses[starts[i, s] : starts[i + 1, s]]`.
@@ -52,19 +54,16 @@ def by_event(starts: NDArray[np.int64], rows: NDArray[np.int32], users: int, pro
     The features are in side order, and `users` and `products` count those of the first two sides.
     """
     keep_loops_rolled()
-    features, count = len(starts), starts.shape[1] - 1
-    events = Events(np.empty((count + 1, 3), np.int64), np.empty(len(rows) + SPARE, USE))
-    bounds, filled = (0, users, users + products, features), 0
-    for side in range(3):
+    bounds, count, filled = (0, users, users + products, len(starts)), starts.shape[1] - 1, 0
+    events = Events(np.empty((count + 1, len(bounds) - 1), np.int64), np.empty(len(rows) + SPARE, USE))
+    for side in range(len(bounds) - 1):
         first_feature, last_feature = bounds[side], bounds[side + 1]
         for event in range(count):
             events.starts[event, side] = filled
             for feature in range(first_feature, last_feature):
                 place = feature * (count + 1) + event
                 first, last = item(starts, place), item(starts, place + 1)
-                share = (
-                    np.float32(1) if last - first == 1 else np.float32(1) / np.sqrt(np.float32(last - first))
-                )
+                share = _ONE if last - first == 1 else _ONE / np.sqrt(np.float32(last - first))
                 for value in range(first, last):
                     use = events.uses[np.uint64(filled)]
                     use.row, use.feature, use.share = item(rows, value), feature, share

@@ -46,9 +46,13 @@ PRIOR_EVENTS = 1.0
 _LONGEST_ODDS = math.exp(LOGIT_LIMIT)
 
 _USER, _PRODUCT, _SIMILARITY = map(int, Side)
+_SIDES = len(Side)
 
 _USERS_AHEAD, _PRODUCTS_AHEAD = SPARE, 8
 """While a row takes its step, that of the side's use this much later is fetched from memory."""
+
+_STREAM_AHEAD = 160
+"""The same for the uses themselves."""
 
 _PAIRS_AHEAD = 4
 
@@ -188,48 +192,58 @@ def _on_cache_line(size: int) -> Floats:
 
 @njit(inline="always")
 def _forward(layout: Layout, tables: Tables, events: Events, event: int, vectors: _Vectors) -> float:
-    """The learned part of the logit. Leaves the event's vectors in `vectors`."""
-    features, slopes, user, product = vectors
+    """The learned part of the logit. Leaves the user and product vectors and the slopes in `vectors`."""
     user_width, product_width = tables.user.shape[2], tables.product.shape[2]
-
-    for at in range(0, user_width, LANES):
-        for place in _uses(events, event, _USER):
-            use = events.uses[place]
-            target, row = use.feature * user_width + at, load(tables.user, _row(tables.user, use) + at)
-            store(features, target, load(features, target) + splat(use.share) * row)
-
-    for at in range(0, product_width, LANES):
-        lanes = splat(0.0)
-        for place in _uses(events, event, _PRODUCT):
-            use = events.uses[place]
-            lanes = lanes + splat(use.share) * load(tables.product, _row(tables.product, use) + at)
-        store(product, at, lanes)
-
-    for number in range(len(layout.meetings)):
-        meeting = layout.meetings[number]
-        entry, left, right, mask = meeting.entry, meeting.left, meeting.right, meeting.mask
-        lefts, rights, products = (
-            load_slice(features, left),
-            load_slice(features, right),
-            load_slice(product, entry),
-        )
-        store_slice(user, entry, lefts * rights, mask)
-        store_slice(slopes, left, products * rights, mask)
-        store_slice(slopes, right, products * lefts, mask)
+    _sum_by_feature(tables.user, events.uses, _places(events, event, _USER), vectors.features)
+    _sum_all(tables.product, events.uses, _places(events, event, _PRODUCT), vectors.product)
+    _meet(layout, vectors)
 
     logit = np.float64(item(tables.similarity, BIAS_ROW))
-    for place in _uses(events, event, _SIMILARITY):
+    for place in _places(events, event, _SIMILARITY):
         use = events.uses[place]
-        logit += use.share * item(tables.similarity, _row(tables.similarity, use))
+        logit += use.share * item(tables.similarity, _start(tables.similarity, use))
     for feature in range(layout.user_features):
-        logit += item(features, feature * user_width)
+        logit += item(vectors.features, feature * user_width)
     for at in range(0, layout.user_features * user_width, LANES):
-        store(features, at, splat(0.0))
+        store(vectors.features, at, splat(0.0))
 
     dot = splat(0.0)
     for at in range(0, product_width, LANES):
-        dot = dot + load(user, at) * load(product, at)
+        dot = dot + load(vectors.user, at) * load(vectors.product, at)
     return float(logit + total(dot))
+
+
+@njit(inline="always")
+def _sum_by_feature(table: Floats, uses: Uses, places: range, sums: Floats) -> None:
+    for at in range(0, table.shape[2], LANES):
+        for place in places:
+            prefetch(uses, place + _STREAM_AHEAD)
+            use = uses[place]
+            target = use.feature * table.shape[2] + at
+            store(sums, target, load(sums, target) + splat(use.share) * load(table, _start(table, use) + at))
+
+
+@njit(inline="always")
+def _sum_all(table: Floats, uses: Uses, places: range, vector: Floats) -> None:
+    for at in range(0, table.shape[2], LANES):
+        lanes = splat(0.0)
+        for place in places:
+            lanes = lanes + splat(uses[place].share) * load(table, _start(table, uses[place]) + at)
+        store(vector, at, lanes)
+
+
+@njit(inline="always")
+def _meet(layout: Layout, vectors: _Vectors) -> None:
+    """Makes the user vector of its factors. One factor's slope is the other times the product's entry."""
+    features, slopes, user, product = vectors
+    for number in range(len(layout.meetings)):
+        meeting = layout.meetings[number]
+        entry, left, right, mask = meeting.entry, meeting.left, meeting.right, meeting.mask
+        lefts, rights = load_slice(features, left), load_slice(features, right)
+        products = load_slice(product, entry)
+        store_slice(user, entry, lefts * rights, mask)
+        store_slice(slopes, left, products * rights, mask)
+        store_slice(slopes, right, products * lefts, mask)
 
 
 @njit(inline="always")
@@ -252,12 +266,11 @@ def _backward(
     weight: float,
 ) -> None:
     """Steps every row of the event. `error` is the weighted log loss's derivative by the logit."""
-    uses, users, products = events.uses, _uses(events, event, _USER), _uses(events, event, _PRODUCT)
-    _step_rows(
-        tables.user, uses, users, _USERS_AHEAD, vectors.slopes, tables.user.shape[2], steps, error, weight
-    )
+    uses, stride = events.uses, tables.user.shape[2]
+    users, products = _places(events, event, _USER), _places(events, event, _PRODUCT)
+    _step_rows(tables.user, uses, users, _USERS_AHEAD, vectors.slopes, stride, steps, error, weight)
     _step_rows(tables.product, uses, products, _PRODUCTS_AHEAD, vectors.user, 0, steps, error, weight)
-    for place in _uses(events, event, _SIMILARITY):
+    for place in _places(events, event, _SIMILARITY):
         _step_scalar(tables.similarity, uses[place].row, steps, error * uses[place].share)
     _step_scalar(tables.similarity, BIAS_ROW, steps, error)
 
@@ -284,12 +297,12 @@ def _step_rows(
         size, damping = load(steps.size, at), load(steps.damping, at)
         pull = splat(weight) * load(steps.l2, at)
         for place in places:
-            use, upcoming = uses[place], _row(table, uses[place + np.uint64(ahead)]) + 2 * at
+            use, upcoming = uses[place], _start(table, uses[place + np.uint64(ahead)]) + 2 * at
             prefetch(table, upcoming)
             prefetch(table, upcoming + LINE)
             prefetch(table, upcoming + 2 * LINE)
             prefetch(table, upcoming + 3 * LINE)
-            row = _row(table, use) + at
+            row = _start(table, use) + at
             entries = load(table, row)
             gradient = splat(error * use.share) * load(slopes, use.feature * stride + at) + pull * entries
             squares = load(table, row + width) + gradient * gradient
@@ -304,15 +317,15 @@ def _step_scalar(table: Floats, row: int, steps: Steps, gradient: np.float32) ->
 
 
 @njit(inline="always")
-def _uses(events: Events, event: int, side: int) -> range:
-    """Unsigned, so that numba need not look for a negative index."""
-    place = 3 * event + side
-    return range(np.uint64(item(events.starts, place)), np.uint64(item(events.starts, place + 3)))
+def _places(events: Events, event: int, side: int) -> range:
+    """Of its uses on a side. They are unsigned, so that numba need not look for a negative index."""
+    place = _SIDES * event + side
+    return range(np.uint64(item(events.starts, place)), np.uint64(item(events.starts, place + _SIDES)))
 
 
 @njit(inline="always")
-def _row(table: Floats, use: Any) -> int:
-    """Where it starts."""
+def _start(table: Floats, use: Any) -> int:
+    """Of its row."""
     return int(use.row * (table.shape[1] * table.shape[2]))
 
 

@@ -4,7 +4,8 @@ OFFSET's rows are a few dozen numbers long, too short for LLVM's own vectoriser,
 order of its choosing. These compile to whatever the processor has (AVX-512, AVX2, NEON). On one kind of
 processor a result is always the same. Between kinds, the last digits may differ.
 
-Positions count an array's elements as if it were flat. Nothing here checks bounds.
+A few more instructions serve the reading of text. Positions count an array's elements as if it were flat.
+Nothing here checks bounds.
 """
 
 import operator
@@ -40,7 +41,7 @@ _declare: Any = cgutils.get_or_insert_function
 class _VectorType(types.Type):
     def __init__(self, length: int) -> None:
         self.length = length
-        super().__init__(f"Vector{length}")  # type: ignore[no-untyped-call]
+        super().__init__(f"Vector{length}")
 
     @property
     def vector(self) -> Any:
@@ -194,11 +195,25 @@ byte_at, word_at = _reader(types.uint8), _reader(types.uint64)
 
 
 @_intrinsic
-def trailing_zeros(_: Any, word: Any) -> Any:
+def matches(_: Any, word: Any, byte: Any) -> Any:
+    """A bit for each of the word's eight bytes, set where it is that byte."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        octets = ir.VectorType(ir.IntType(8), 8)
+        first = builder.insert_element(octets(None), arguments[1], _INT(0))
+        wanted = _shuffle(builder, first, first, [0] * 8)
+        flags = builder.icmp_unsigned("==", builder.bitcast(arguments[0], octets), wanted)
+        return builder.zext(builder.bitcast(flags, ir.IntType(8)), ir.IntType(64))
+
+    return types.intp(types.uint64, types.uint8), emit
+
+
+@_intrinsic
+def trailing_zeros(_: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
 
-    return types.intp(types.uint64), emit
+    return types.intp(types.intp), emit
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:

@@ -9,7 +9,6 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 import polars as pl
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from dpa_core.errors import DpaError
@@ -20,16 +19,14 @@ from dpa_core.offset.dictionary import NONE, Entries
 from dpa_core.offset.encoding import ADVERTISER, PRODUCT, Encoding, blocks
 from dpa_core.offset.events import Batch
 from dpa_core.offset.kernel import Doubles, Floats, Ints, Numbers
-from dpa_core.offset.lanes import item, keep_loops_rolled, prefetch
 from dpa_core.offset.layout import Side, lay_out
 from dpa_core.offset.learner import Learner
 from dpa_core.offset.missing import fill_missing_rows
 from dpa_core.offset.parameters import Parameters, feature_seeds
 from dpa_core.offset.scorer import Scorer
 from dpa_core.offset.settings import FeatureSet, OffsetSettings, Rates
+from dpa_core.offset.tally import tally
 from dpa_core.offset.tuning import Tuner
-
-_LOOK_AHEAD = 24
 
 
 class OffsetModel:
@@ -249,17 +246,20 @@ class OffsetModel:
         entries = self._parameters.dictionary.entries
         before = np.empty(len(labels))
         rows = [
-            _tally(entries, cells, weights, day, before if number == self._encoding.product else before[:0])
+            tally(entries, cells, weights, day, before if number == self._encoding.product else before[:0])
             for number, cells in enumerate(columns)
         ]
         graduations: Ints = np.empty((0, 3), np.int32)
         if self._encoding.has_defaults and (product := self._encoding.product) is not None:
             products, defaults = columns[product].values, rows.pop()
-            young = before < self.settings.own_vector_after
-            events = np.flatnonzero(young & (before + weights >= self.settings.own_vector_after))
+            threshold = self.settings.own_vector_after
+            young = before < threshold
+            events = np.flatnonzero(young & (before + weights >= threshold))
             graduates = np.unique(products[events])
             self._parameters.assign_rows(Side.PRODUCT, graduates[entries["row"][graduates] == NONE])
-            own = entries["row"][products]
+            own = rows[product]
+            grown = np.flatnonzero((own == NONE) & (np.maximum(before, before + weights) >= threshold))
+            own[grown] = entries["row"][products[grown]]
             rows[product] = np.where(young, defaults, own)
             graduations = np.column_stack([events, defaults[events], own[events]]).astype(np.int32)
         cells = [Cells(columns[at].starts, values) for at, values in enumerate(rows)]
@@ -268,40 +268,6 @@ class OffsetModel:
     def _on_default_vector(self, entries: Entries) -> NDArray[np.bool_]:
         is_product = (entries["feature"] == self._encoding.product) & self._encoding.has_defaults
         return np.asarray(is_product & (entries["events"] < self.settings.own_vector_after))
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _tally(entries: Entries, cells: Cells, weights: Doubles, day: int, before: Doubles) -> Ints:
-    """Records each value's use, and returns its row. `before`, unless empty, gets its events until then."""
-    keep_loops_rolled()
-    starts, values = cells
-    rows, last = np.empty(len(values), np.int32), len(values) - 1
-    if len(values) == len(weights):
-        for at in range(len(values)):
-            prefetch(entries, item(values, min(at + _LOOK_AHEAD, last)))
-            entry = entries[np.uint32(values[at])]
-            if len(before):
-                before[at] = entry.events
-            rows[at] = _count(entry, weights[at], weights[at], day)
-        return rows
-    previous, share, root = 1, 1.0, 1.0
-    for event in range(len(weights)):
-        first, count = item(starts, event), item(starts, event + 1) - item(starts, event)
-        if count != previous:
-            previous, share, root = count, 1 / count, 1 / math.sqrt(count)
-        events, traffic = weights[event] * share, weights[event] * root
-        for at in range(np.uint64(first), np.uint64(first + count)):
-            rows[at] = _count(entries[np.uint32(values[at])], events, traffic, day)
-    return rows
-
-
-@njit(inline="always")
-def _count(entry: Any, events: float, traffic: float, day: int) -> int:
-    entry.events += events
-    entry.traffic += traffic
-    if entry.last_seen < day:
-        entry.last_seen = day
-    return int(entry.row)
 
 
 def _require_structure(structure: dict[str, int], settings: OffsetSettings) -> None:

@@ -13,7 +13,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from dpa_core.offset.kernel import Numbers
-from dpa_core.offset.lanes import byte_at, item, keep_loops_rolled, trailing_zeros, word_at
+from dpa_core.offset.lanes import byte_at, item, keep_loops_rolled, matches, trailing_zeros, word_at
 from dpa_core.text import SEPARATOR
 
 Words = NDArray[np.uint64]
@@ -24,7 +24,8 @@ LONG = np.uint64(0xFF)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 _ONES = np.uint64(0x0101010101010101)
-_SEPARATORS, _HIGH_BITS = np.uint64(ord(SEPARATOR)) * _ONES, np.uint64(0x80) * _ONES
+_SEPARATOR = np.uint8(ord(SEPARATOR))
+_CHUNK = 2 * WORD
 
 _VIEW, _INLINE = 16, 12
 """Arrow's view of a text is four int32: its length, then 12 bytes of it, or a prefix, buffer and offset."""
@@ -48,8 +49,13 @@ def split(column: pl.Series, multi_value: bool) -> tuple[Numbers, Spans]:
     if array.null_count:
         views = _without_nulls(views, np.frombuffer(validity, np.uint8), array.offset)
     addresses = np.array([views.ctypes.data, *(buffer.address for buffer in buffers)])
-    starts, tags, bounds = _split(addresses, len(array), multi_value)
-    return starts, Spans(tags, bounds, (array, views))
+    tags, size, are_plain = _plain_tags(addresses[0], len(array))
+    if are_plain:
+        return np.arange(len(array) + 1), Spans(tags, np.empty((0, 2), np.int64), None)
+    most = len(array) + multi_value * (size // 2 + 1)
+    tags, bounds = np.empty(most, np.uint64), np.empty((most, 2), np.int64)
+    starts = _split(addresses, len(array), multi_value, tags, bounds)
+    return starts, Spans(tags[: starts[-1]], bounds, (array, views))
 
 
 def spans_in(text: NDArray[np.uint8], begins: Numbers, ends: Numbers) -> Spans:
@@ -73,45 +79,50 @@ def _without_nulls(views: Numbers, validity: NDArray[np.uint8], offset: int) -> 
 
 
 @njit(cache=True, nogil=True)
-def _split(addresses: Numbers, height: int, multi_value: bool) -> tuple[Numbers, Words, Numbers]:
-    """`addresses` are those of the views, and then of each buffer."""
-    keep_loops_rolled()
-    views, tags, size, is_plain = addresses[0], np.empty(height, np.uint64), 0, True
-    for cell in range(height):  # many columns hold one short value a cell, and this loop is vectorised
-        head, tail = word_at(views + _VIEW * cell), word_at(views + _VIEW * cell + WORD)
-        length = np.int64(np.uint32(head))
-        tags[cell] = tag = _short_tag(head >> np.uint64(32) | tail << np.uint64(32), length & (WORD - 1))
-        is_plain &= (length < WORD) & (_separators(tag) == 0)
-        size += length
-    if is_plain:
-        return np.arange(height + 1), tags, np.empty((0, 2), np.int64)
+def _plain_tags(views: int, height: int) -> tuple[Words, int, bool]:
+    """Each cell's tag, the bytes in all, and whether the tags are right: they are if each is one short value.
 
-    most = height + multi_value * size // 2
-    starts, tags, bounds = (
-        np.empty(height + 1, np.int64),
-        np.empty(most, np.uint64),
-        np.empty((most, 2), np.int64),
-    )
+    Many columns are like that, and this loop is vectorised.
+    """
+    tags, size, are_plain = np.empty(height, np.uint64), 0, True
+    for cell in range(height):
+        head, tail = word_at(views + _VIEW * cell), word_at(views + _VIEW * cell + WORD)
+        length = int(np.int64(np.uint32(head)))
+        tags[cell] = tag = _short_tag(head >> np.uint64(32) | tail << np.uint64(32), length & (WORD - 1))
+        are_plain &= (length < WORD) & _lacks_separator(tag)
+        size += length
+    return tags, size, are_plain
+
+
+@njit(cache=True, nogil=True)
+def _split(addresses: Numbers, height: int, multi_value: bool, tags: Words, bounds: Numbers) -> Numbers:
+    """Fills `tags` and `bounds`. `addresses` are those of the views, and then of each buffer."""
+    keep_loops_rolled()
+    starts = np.empty(height + 1, np.int64)
     starts[0] = count = np.uint64(0)
     for cell in range(height):
-        begin, end, last_word = _locate(addresses, views + _VIEW * cell)
-        first, tags[count] = count, 0
-        while begin < end:
-            word = _word(begin, last_word)
-            length = min(trailing_zeros(_separators(word)) >> 3 if multi_value else WORD, end - begin)
-            if length < WORD:
-                tags[count] = _short_tag(word, length)
-            else:
-                length = (_next_separator(begin + WORD, end, last_word) if multi_value else end) - begin
-                tags[count], bounds[count, 0], bounds[count, 1] = (
-                    _long_tag(begin, length),
-                    begin,
-                    begin + length,
-                )
-            count += np.uint64(length > 0)
-            begin += length + 1
+        view = item(addresses, 0) + _VIEW * cell
+        size, begin = int(np.int64(np.uint32(word_at(view)))), view + _VIEW - _INLINE
+        if size > _INLINE:
+            place = np.int64(word_at(view + WORD))
+            begin = item(addresses, 1 + np.uint32(place)) + (place >> 32)
+        end, last_word = begin + size, begin + max(size, _INLINE) - WORD
+        first, at = count, begin
+        while at <= end:
+            stops = _stops(at, end, last_word, multi_value)
+            while stops:
+                length = at + trailing_zeros(stops) - begin
+                if length < WORD:
+                    tags[count] = _short_tag(_word(begin, last_word), length)
+                else:
+                    tags[count] = _long_tag(begin, length)
+                    bounds[count, 0], bounds[count, 1] = begin, begin + length
+                count += np.uint64(length > 0)
+                begin += length + 1
+                stops &= stops - 1
+            at += _CHUNK
         starts[cell + 1] = count = count + np.uint64(count == first)
-    return starts, tags[:count], bounds
+    return starts
 
 
 @njit(cache=True, nogil=True)
@@ -125,35 +136,30 @@ def _spans_in(text: NDArray[np.uint8], begins: Numbers, ends: Numbers) -> tuple[
 
 
 @njit(inline="always")
-def _locate(addresses: Numbers, view: int) -> tuple[int, int, int]:
-    """Where a cell begins and ends, and the last word that may be read. A branch would be mispredicted."""
-    length = np.int64(np.uint32(word_at(view)))
-    outside = np.int64(length > _INLINE)
-    place = np.int64(word_at(view + WORD)) * outside
-    begin = item(addresses, outside + np.uint32(place)) + (place >> 32) if outside else view + _VIEW - _INLINE
-    return begin, begin + length, begin + max(length, _INLINE) - WORD
-
-
-@njit(inline="always")
 def _word(address: int, last_word: int) -> np.uint64:
     """The bytes from `address` on, with zeros for those after the last word."""
     start = min(address, last_word)
-    word: np.uint64 = word_at(start) >> np.uint64(8 * (address - start))
+    word: np.uint64 = word_at(start) >> np.uint64(8 * (address - start) & 63)
     return word
 
 
 @njit(inline="always")
-def _separators(word: np.uint64) -> np.uint64:
-    """Zero if it holds none. Otherwise the lowest bit that is set is in the first of them."""
-    others = word ^ _SEPARATORS
-    return (others - _ONES) & ~others & _HIGH_BITS
+def _stops(at: int, end: int, last_word: int, multi_value: bool) -> int:
+    """A bit for each of the `_CHUNK` bytes from `at` on, set where a value ends: at a separator or `end`."""
+    separators = 0
+    if multi_value:
+        low, high = min(at, last_word), min(at + WORD, last_word)
+        separators = matches(word_at(low), _SEPARATOR) | matches(word_at(high), _SEPARATOR) << (high - low)
+        separators >>= at - low
+    last = 1 << min(end - at, _CHUNK)
+    return (separators & (last - 1) | last) & ((1 << _CHUNK) - 1)
 
 
 @njit(inline="always")
-def _next_separator(at: int, end: int, last_word: int) -> int:
-    while at < end and not _separators(_word(at, last_word)):
-        at += WORD
-    return min(at + (trailing_zeros(_separators(_word(at, last_word))) >> 3), end) if at < end else end
+def _lacks_separator(word: np.uint64) -> bool:
+    """In arithmetic that LLVM can vectorise: only a byte that is zero borrows from its highest bit."""
+    others = word ^ _SEPARATOR * _ONES
+    return bool((others - _ONES) & ~others & np.uint64(0x80) * _ONES == 0)
 
 
 @njit(inline="always")
@@ -170,19 +176,9 @@ def _long_tag(begin: int, length: int) -> np.uint64:
 
 
 @njit(inline="always")
-def length_of(tags: Words, bounds: Numbers, value: int) -> int:
-    low = tags[value] & LONG
-    return int(bounds[value, 1] - bounds[value, 0] if low == LONG else np.int64(low))
-
-
-@njit(inline="always")
-def copy_text(tags: Words, bounds: Numbers, value: int, text: NDArray[np.uint8], start: int) -> None:
-    length = length_of(tags, bounds, value)
-    for at in range(length):
-        if length < WORD:
-            text[start + at] = tags[value] >> np.uint64(8 * (WORD - length + at))
-        else:
-            text[start + at] = byte_at(bounds[value, 0] + at)
+def byte_of(tag: np.uint64, address: int, length: int, at: int) -> np.uint8:
+    """Of a value's text. Only a long one has an address."""
+    return np.uint8(tag >> np.uint64(8 * (WORD - length + at)) if length < WORD else byte_at(address + at))
 
 
 @njit(inline="always")

@@ -4,11 +4,13 @@ A copy holds only the rows that the trial's events have used, so its cost does n
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
@@ -21,6 +23,7 @@ from dpa_core.offset.parameters import aligned, copy_rows, new_table, with_room
 from dpa_core.offset.settings import OffsetSettings, Rates
 
 _NEGATIVES, _POSITIVES, _SQUARED_WEIGHTS, _LOSS = range(4)
+_WORTH_THREADS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +96,11 @@ class Trial:
     def train(self, model: Learner, layout: Layout, settings: OffsetSettings, batch: Batch) -> Floats:
         """Trains the model and every copy, and returns the model's scores."""
         theirs = self._for_copies(model.tables, batch) if self.copies else batch
-        for copy in self.copies:
+
+        def race(copy: Copy) -> None:
             _add_up(copy.sums, copy.learner.train(layout, settings, theirs), batch.labels, batch.weights)
+
+        self._for_each_copy(race, len(batch.labels))
         scores = model.train(layout, settings, batch)
         _add_up(self.sums, scores, batch.labels, batch.weights)
         self.events += len(scores)
@@ -142,9 +148,21 @@ class Trial:
     def _borrow(self, tables: Tables, side: Side, rows: Ints) -> None:
         first = len(self.borrowed[side])
         self.borrowed[side] = np.append(self.borrowed[side], rows)
-        for copy in self.copies:
+
+        def lend(copy: Copy) -> None:
             copy.learner.tables = with_room(copy.learner.tables, side, first + len(rows))
             copy_rows(tables[side], rows, copy.learner.tables[side][first:])
+
+        self._for_each_copy(lend, len(rows))
+
+    def _for_each_copy(self, work: Callable[[Copy], None], size: int) -> None:
+        """Copies share nothing, so they work side by side when there are many events or rows."""
+        if size < _WORTH_THREADS:
+            for copy in self.copies:
+                work(copy)
+        else:
+            with ThreadPoolExecutor(pl.thread_pool_size(), "dpa-trial") as threads:
+                list(threads.map(work, self.copies))
 
     def _places(self, side: Side, rows: int) -> Ints:
         """The copies' row, or NONE, for each of at least that many rows of the model."""
