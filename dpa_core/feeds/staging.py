@@ -15,7 +15,7 @@ from dpa_core.feeds.implied import with_implied, with_times_as_text
 from dpa_core.feeds.keys import content_keys, fingerprint_part
 from dpa_core.hashing import Hashes, stable_hash
 from dpa_core.side_by_side import side_by_side
-from dpa_core.store.batches import Draft, write_draft
+from dpa_core.store.event_file import Draft, write_draft
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Piece:
 
     @property
     def columns(self) -> Sequence[str]:
-        return self.drafts[0].contents.columns
+        return self.drafts[0].columns
 
     def read(self, columns: Iterable[str]) -> pl.DataFrame:
         """Those of the columns that it has, and `event_id` in any case."""

@@ -1,20 +1,19 @@
 """Adding events: files are written first, and one transaction lists them as a batch."""
 
 import json
-import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import TracebackType
 from typing import Self
-from uuid import uuid4
 
 import polars as pl
 import sqlalchemy as sa
 
 from dpa_core import clock
 from dpa_core.store.database import Database
-from dpa_core.store.event_file import Contents, write_events
+from dpa_core.store.event_file import Draft, write_draft
 from dpa_core.store.files import FileStore
 from dpa_core.store.id_index import extend_indexes
 from dpa_core.store.listing import Extent, WrittenFile, list_file, new_file_name
@@ -37,24 +36,6 @@ class Origin:
     """The advertiser that the whole file was loaded for, if any."""
 
 
-@dataclass(frozen=True)
-class Draft:
-    """An event file in a scratch folder, which a batch may take as it is."""
-
-    path: Path
-    kind: str
-    contents: Contents
-
-
-def write_draft(folder: Path, kind: str, events: pl.DataFrame) -> Draft:
-    path = folder / f"{uuid4().hex}.parquet"
-    with path.open("wb") as file:
-        contents = write_events(file, events)
-        file.flush()
-        os.fsync(file.fileno())  # now, beside other work, and not while the batch holds its lock
-    return Draft(path, kind, contents)
-
-
 class BatchWriter:
     """Nothing is visible before `commit`, and leaving the block without it removes the files."""
 
@@ -73,18 +54,15 @@ class BatchWriter:
 
     def add(self, kind: str, events: pl.DataFrame) -> None:
         """Writes events in their stored form as one file."""
-        if events.is_empty():
-            return
-        name = new_file_name(kind, int(events["timestamp"].to_numpy().min()))
-        with self._files.create(name) as file:
-            contents = write_events(file, events)
-        self._written.append(WrittenFile(name, kind, contents.columns, contents.groups))
+        if not events.is_empty():
+            with TemporaryDirectory(prefix="dpa-batch-") as scratch:
+                self.take(write_draft(Path(scratch), kind, events))
 
     def take(self, draft: Draft) -> None:
         """Moves its file into the store."""
-        name = new_file_name(draft.kind, draft.contents.groups[0].first_time)
+        name = new_file_name(draft.kind, draft.groups[0].first_time)
         self._files.take(name, draft.path)
-        self._written.append(WrittenFile(name, draft.kind, draft.contents.columns, draft.contents.groups))
+        self._written.append(WrittenFile(name, draft.kind, draft.columns, draft.groups))
 
     def overlaps(self, earlier_batches: Iterable[int]) -> None:
         """Notes that rows were left out because these batches hold their ids."""

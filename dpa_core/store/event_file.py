@@ -4,9 +4,11 @@ Compressing would take longer than all the rest of an ingest, and gains little o
 dictionary. So only long text is compressed here, and compaction compresses everything later.
 """
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
+from pathlib import Path
+from uuid import uuid4
 
 import polars as pl
 import pyarrow as pa
@@ -22,36 +24,45 @@ _LONG_TEXT_BYTES = 16
 
 
 @dataclass(frozen=True)
-class Contents:
+class Draft:
+    """An event file in a scratch folder, which a batch may take as it is."""
+
+    path: Path
+    kind: str
     columns: Sequence[str]
     groups: Sequence[Extent]
 
 
-def write_events(file: BinaryIO, events: pl.DataFrame) -> Contents:
+def write_draft(folder: Path, kind: str, events: pl.DataFrame) -> Draft:
     """Takes at least one event in its stored form, and leaves out blank columns."""
     size, types = row_groups.ROW_GROUP_ROWS, schema_for(events.columns)
     filled = [column.cast(types[column.name]) for column in events if column.null_count() < len(column)]
     order = sort_order(events["timestamp"].to_numpy(), events["_key"].to_numpy())
     typed = pl.DataFrame([column for column in filled if column.dtype != pl.String]).rechunk()[order]
     arrays = {
-        column.name: typed[column.name].to_arrow()
-        if column.name in typed
-        else text_column(column, order, size)
-        for column in filled
+        each.name: typed[each.name].to_arrow() if each.name in typed else text_column(each, order, size)
+        for each in filled
     }
     long = {column.name for column in filled if column.estimated_size() > _LONG_TEXT_BYTES * len(column)}
+    path = folder / f"{uuid4().hex}.parquet"
+    _write(path, arrays, compressed=long)
+    return Draft(path, kind, list(arrays), [Extent.of(group) for group in typed.iter_slices(size)])
+
+
+def _write(path: Path, arrays: Mapping[str, pa.Array | pa.ChunkedArray], compressed: Collection[str]) -> None:
     schema = pa.schema(pa.field(name, array.type, array.null_count > 0) for name, array in arrays.items())
-    encoded = pa.BufferOutputStream()  # each write to a Python file would wait for the interpreter's lock
-    pq.write_table(
-        pa.Table.from_arrays(list(arrays.values()), schema=schema),
-        encoded,
-        row_group_size=size,
-        use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
-        column_encoding={field.name: "DELTA_BINARY_PACKED" for field in schema if field.type == pa.int64()},
-        compression={name: "lz4" if name in long else "none" for name in arrays},
-        write_statistics=False,
-        write_batch_size=size,
-        store_schema=False,
-    )
-    file.write(encoded.getvalue())
-    return Contents(list(arrays), [Extent.of(group) for group in typed.iter_slices(size)])
+    with pa.OSFile(os.fsencode(path), "wb") as file:
+        pq.write_table(
+            pa.Table.from_arrays(list(arrays.values()), schema=schema),
+            file,
+            row_group_size=row_groups.ROW_GROUP_ROWS,
+            use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
+            column_encoding={
+                field.name: "DELTA_BINARY_PACKED" for field in schema if field.type == pa.int64()
+            },
+            compression={name: "lz4" if name in compressed else "none" for name in arrays},
+            write_statistics=False,
+            write_batch_size=row_groups.ROW_GROUP_ROWS,
+            store_schema=False,
+        )
+        os.fsync(file.fileno())  # now, beside other work, and not while the batch holds its lock

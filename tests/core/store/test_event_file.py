@@ -1,5 +1,3 @@
-import io
-
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
@@ -8,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dpa_core.store import row_groups
-from dpa_core.store.event_file import write_events
+from dpa_core.store.event_file import write_draft
 from dpa_core.store.sorting import sort_order
 
 # Long texts that share their length and their start differ only in the buffer.
@@ -27,23 +25,25 @@ del SCHEMA["_batch"]
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(ROW, min_size=1, max_size=40, unique_by=lambda row: row[:2]), st.sampled_from([1, 7, 16, 64]))
-def test_a_file_holds_its_events_in_order_for_any_reader(rows, size):
+def test_a_file_holds_its_events_in_order_for_any_reader(tmp_path_factory, rows, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(row_groups, "ROW_GROUP_ROWS", size)
-        contents = write_events(file := io.BytesIO(), pl.DataFrame(rows, SCHEMA, orient="row"))
+        draft = write_draft(
+            tmp_path_factory.getbasetemp(), "clicks", pl.DataFrame(rows, SCHEMA, orient="row")
+        )
     rows = sorted(rows, key=lambda row: row[:2])
     columns = zip(SCHEMA, map(list, zip(*rows, strict=True)), strict=True)
     expected = {name: cells for name, cells in columns if set(cells) != {None}}
-    assert pl.read_parquet(file.getvalue()).to_dict(as_series=False) == expected
-    assert pq.ParquetFile(file).read().to_pydict() == expected
-    assert contents.columns == list(expected)
+    assert pl.read_parquet(draft.path).to_dict(as_series=False) == expected
+    assert pq.ParquetFile(draft.path).read().to_pydict() == expected
+    assert draft.columns == list(expected)
     groups = [rows[start : start + size] for start in range(0, len(rows), size)]
-    assert [tuple(vars(group).values()) for group in contents.groups] == [
+    assert [tuple(vars(group).values()) for group in draft.groups] == [
         (len(group), *group[0][:2], *group[-1][:2]) for group in groups
     ]
 
 
-def test_repeats_share_a_dictionary_and_long_text_is_compressed():
+def test_repeats_share_a_dictionary_and_long_text_is_compressed(tmp_path):
     numbers = pl.int_range(5_000, eager=True)
     events = pl.select(
         timestamp=numbers,
@@ -51,11 +51,11 @@ def test_repeats_share_a_dictionary_and_long_text_is_compressed():
         site=pl.format("site {}", numbers % 900),
         page=pl.format("https://shop.example/products/{}", numbers),
     )
-    write_events(file := io.BytesIO(), events)
-    site, page = map(pq.ParquetFile(file).metadata.row_group(0).column, (2, 3))
+    draft = write_draft(tmp_path, "clicks", events)
+    site, page = map(pq.ParquetFile(draft.path).metadata.row_group(0).column, (2, 3))
     assert (site.has_dictionary_page, page.has_dictionary_page) == (True, False)
     assert page.total_compressed_size < page.total_uncompressed_size / 4
-    assert pl.read_parquet(file.getvalue()).equals(events)
+    assert pl.read_parquet(draft.path).equals(events)
 
 
 @settings(derandomize=True, deadline=None)
