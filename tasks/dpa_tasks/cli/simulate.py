@@ -1,5 +1,6 @@
 """`dpa simulate`."""
 
+import gc
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from pydantic import ValidationError
 
+from dpa_core.clock import iso
 from dpa_core.simulation.scenario import Scenario
 from dpa_tasks.cli.options import Home
 
@@ -45,6 +47,7 @@ def simulate(
             mistake["msg"].removeprefix("Value error, "), param_hint=option or None
         ) from None
 
+    gc.set_threshold(50_000)  # MLflow's many lasting objects would be searched over and over
     from dpa_core.workspace import Workspace
     from dpa_tasks.simulation import loop
 
@@ -60,9 +63,7 @@ def _summarise(truth: "Truth", scenario: Scenario, path: Path) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    print(
-        f"Simulated {scenario.days} days from {scenario.start} with seed {scenario.seed}. No figure is real."
-    )
+    print(f"All simulated, with seed {scenario.seed}, from {iso(truth.start)} to {iso(truth.end)}.")
     table = Table("type", box=box.SIMPLE_HEAD)
     for heading in ("impressions", "clicks", "spend", "conversions", "expected", "CPA"):
         table.add_column(heading, justify="right")
@@ -76,6 +77,10 @@ def _summarise(truth: "Truth", scenario: Scenario, path: Path) -> None:
     Console().print(table)
     print("Expected conversions include those yet to come, and the CPA is by them.")
     if truth.troubles:
-        print(f"Training had {len(truth.troubles)} troubles:", *truth.troubles[:_TROUBLES_SHOWN], sep="\n  ")
+        print(
+            f"Held windows and failed runs: {len(truth.troubles)}",
+            *truth.troubles[:_TROUBLES_SHOWN],
+            sep="\n  ",
+        )
     truth.totals().write_csv(path)
     print(f"The truth by day, bucket, advertiser and type is in {path}. Next: `dpa report` or `dpa up`.")

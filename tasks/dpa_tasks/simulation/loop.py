@@ -10,6 +10,7 @@ from dpa_core import clock
 from dpa_core.broad_audience.adjusting import adjust_bids
 from dpa_core.clock import DAY
 from dpa_core.errors import DpaError
+from dpa_core.serving.experiment_settings import CHAMPION, NO_MODEL
 from dpa_core.serving.state import journal
 from dpa_core.serving.state.database import State
 from dpa_core.simulation.audience import Audience
@@ -18,6 +19,7 @@ from dpa_core.simulation.shops import Shop, Shops, Tables, usual_campaigns
 from dpa_core.simulation.traffic import SLOTS
 from dpa_core.simulation.truth import Truth
 from dpa_core.workspace import MODELS, Workspace
+from dpa_tasks.registry.tracking import Tracking, has_store, reaching_mlflow
 from dpa_tasks.simulation.network import Network
 
 log = logging.getLogger(__name__)
@@ -29,11 +31,7 @@ def simulate(
     workspace: Workspace, scenario: Scenario, campaigns: Callable[[Shop], Tables] = usual_campaigns
 ) -> Truth:
     """Fills an empty workspace. Meanwhile the clock of this whole process is the simulated one."""
-    if _holds_data(workspace):
-        raise DpaError(
-            f"{workspace.home} already holds events, catalogs or campaigns, and a simulation would mix its "
-            "own with them. Give it another folder with --home or DPA_HOME."
-        )
+    _check_empty(workspace)
     market, start = scenario.market(), scenario.serves_from
     audience = Audience(market, start, scenario.requests_per_hour, scenario.shadow_share)
     shops, network = Shops(market, workspace), Network(workspace)
@@ -46,6 +44,7 @@ def simulate(
         due = [name for name in MODELS if scenario.is_due(name, now)]
         troubles.extend(network.train(due, now, plots=now == scenario.ends_at))
 
+    log.info("Simulating from %s, and serving from %s", clock.iso(market.opens_at), clock.iso(start))
     with clock.stopped_at(start):
         for day in range(market.opens_at, start, DAY):
             load_logs(day, day + DAY)
@@ -65,11 +64,8 @@ def simulate(
         shadows.append(notebook.shadows())
         charges |= notebook.charges
         if until % DAY == 0:
-            shown = sum(map(len, impressions))
-            day = (until - start) // DAY
-            log.info(
-                f"Simulated day {day} of {scenario.days}: {shown:,} impressions, {len(charges):,} clicks"
-            )
+            counts = f"{sum(map(len, impressions)):,} impressions, {len(charges):,} clicks"
+            log.info("Simulated day %d of %d: %s", (until - start) // DAY, scenario.days, counts)
     with clock.stopped_at(scenario.ends_at):
         train(scenario.ends_at)
 
@@ -79,12 +75,25 @@ def simulate(
     return Truth(start, scenario.ends_at, billed, pl.concat(shadows), newcomers, tuple(troubles))
 
 
-def _holds_data(workspace: Workspace) -> bool:
+def _check_empty(workspace: Workspace) -> None:
+    """Of events, and of models: a simulated champion must never take a real one's place."""
     state = State.find(workspace.home)
     waiting = (file for file in (workspace.home / "inbox").glob("*/[!.]*") if file.is_file())
-    return bool(
-        workspace.editions.newest()
-        or workspace.events.newest_batch()
-        or any(waiting)
-        or (state and journal.waiting(state))
-    )
+    stored = workspace.editions.newest() or workspace.events.newest_batch()
+    if stored or any(waiting) or (state and journal.waiting(state)):
+        raise DpaError(
+            f"{workspace.home} already holds events, catalogs or campaigns, and a simulation would mix its "
+            "own with them. Give it another folder with --home or DPA_HOME."
+        )
+    with reaching_mlflow():
+        if has_store(workspace) and any(map(Tracking.connect(workspace).champion, MODELS)):
+            raise DpaError(
+                "The MLflow registry already has dpa's champions, and a simulation would replace them. "
+                "Unset MLFLOW_TRACKING_URI, or give it another folder with --home or DPA_HOME."
+            )
+    if aliases := workspace.settings.experiment.aliases:
+        model, alias = aliases[0]
+        raise DpaError(
+            f"A bucket asks for the alias {alias} of dpa-{model}, and a simulation has only champions. "
+            f'In [experiment], give "{CHAMPION}" or "{NO_MODEL}".'
+        )

@@ -153,9 +153,9 @@ def test_the_oracle_bids_the_true_rate_times_the_target_up_to_the_cap(trained):
     assert max(worst["oracle"], worst["conversion oracle"]) < 2 and worst["dpa"] > 10_000
 
 
-def test_a_newcomer_is_served_once_its_pixel_starts(untrained):
-    ((name, since),) = untrained[1].pixel_starts.items()
-    assert since < untrained[1].impressions.filter(advertiser_id=name)["time"].min() < since + clock.DAY
+def test_a_newcomer_is_served_once_its_pixel_starts(trained):
+    ((name, since),) = trained[1].pixel_starts.items()
+    assert since < trained[1].impressions.filter(advertiser_id=name)["time"].min() < since + clock.DAY
 
 
 def test_stock_outs_reach_the_catalogs_as_partial_updates_and_stop_the_ads(untrained):
@@ -173,6 +173,27 @@ def test_a_workspace_with_data_is_refused(dpa, tracked):
     refused = dpa("simulate")
     assert (refused.returncode, tracked.editions.newest()) == (1, 0)
     assert "already holds" in refused.stderr
+
+
+def test_a_registry_with_champions_is_refused(trained, dpa, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{trained[0].home / 'mlflow.db'}")
+    refused = dpa("simulate")
+    assert refused.returncode == 1 and "would replace them" in refused.stderr
+
+
+def test_a_bucket_with_an_alias_is_refused(dpa, tracked):
+    bucket = 'buckets.control = { share = 1, models.click = "next" }'
+    (tracked.home / "dpa.toml").write_text(f'[experiment]\nid = "aliased"\n{bucket}')
+    refused = dpa("simulate")
+    assert refused.returncode == 1 and "alias next of dpa-click" in refused.stderr
+
+
+def test_a_run_in_which_no_ad_wins_has_empty_totals(workspace):
+    scenario = Scenario(
+        days=1, warm_days=0, requests_per_hour=1, advertisers=1, newcomers=0, products=1, users=1, models=()
+    )
+    truth = simulate(workspace, scenario, lambda shop: {})
+    assert truth.totals().is_empty() and truth.prospecting().is_empty()
 
 
 @pytest.mark.parametrize(
