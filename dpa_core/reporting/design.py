@@ -109,7 +109,8 @@ def _choose_experiment(
     if settings.id not in ids and not seen["whole"].any():
         text = f"No experiment_id has two buckets, so the buckets of {_listed(ids)} are compared by name."
         return None, [Flag("experiments_pooled", text, warning=True)]
-    chosen, why = (settings.id, "the one in dpa.toml") if settings.id in ids else (ids[0], "the latest")
+    chosen = next((each for each in ids if each == settings.id), ids[0])
+    why = "the one in dpa.toml" if chosen == settings.id else "the latest"
     others = _listed([each for each in ids if each != chosen])
     text = f"The buckets compared are those of {_listed([chosen])}, {why}. For {others}, give --experiment."
     return chosen, [Flag("other_experiments", text)]

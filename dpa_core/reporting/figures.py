@@ -21,6 +21,8 @@ MIN_GROUPS = 5
 SIGNIFICANCE = 0.05
 TOO_FEW = "too few users for an interval"
 
+_MUCH_LARGER = 2
+
 ByGroup = NDArray[np.int64] | NDArray[np.float64]
 
 
@@ -70,7 +72,7 @@ class Ratio:
     def figure(self) -> Figure:
         return Figure(reason=self.reason) if self.reason else _estimate([self.above], [self.below])[0]
 
-    def lift_over(self, control: Self) -> Lift:
+    def lift_over(self, control: Self, least_error: float = 0) -> Lift:
         if self.reason or control.reason:
             side = (
                 "" if self.reason == control.reason else " in the test" if self.reason else " in the control"
@@ -78,21 +80,39 @@ class Ratio:
             return Lift(reason=f"{self.reason or control.reason}{side}")
         if not control.above.any():
             return Lift(reason="the control's is zero")
-        ratio, p_value = _estimate([self.above, control.below], [self.below, control.above])
+        ratio, p_value = _estimate([self.above, control.below], [self.below, control.above], least_error)
         value, low, high = (
             None if x is None else (x - 1) * 100 for x in (ratio.value, ratio.low, ratio.high)
         )
         return Lift(value, low, high, ratio.reason, p_value, p_value is not None and p_value < SIGNIFICANCE)
 
 
-def _estimate(above: Sequence[ByGroup], below: Sequence[ByGroup]) -> tuple[Figure, float | None]:
+def error_from_larger(one: Ratio, other: Ratio) -> float:
+    """For totals over their buckets' sizes: a lift's error, were users as varied in both as in the larger.
+
+    A much smaller bucket often has none of the few very active users, and then looks both low and precise.
+    """
+    smaller, larger = sorted((one, other), key=lambda ratio: ratio.below.sum().item())
+    times = larger.below.sum().item() / smaller.below.sum().item()
+    if times <= _MUCH_LARGER or min(map(np.count_nonzero, (larger.above, larger.below))) < MIN_GROUPS:
+        return 0
+    return _error([larger.above], [larger.below]) * sqrt(1 + times)
+
+
+def _error(above: Sequence[ByGroup], below: Sequence[ByGroup]) -> float:
+    upper, lower = (np.prod([1 - each / each.sum() for each in side], axis=0) for side in (above, below))
+    return sqrt((GROUPS - 1) * np.log(upper / lower).var())
+
+
+def _estimate(
+    above: Sequence[ByGroup], below: Sequence[ByGroup], least_error: float = 0
+) -> tuple[Figure, float | None]:
     """With the p-value of its being 1. The thinnest total sets the degrees of freedom."""
     value = prod(each.sum().item() for each in above) / prod(each.sum().item() for each in below)
     groups = min(np.count_nonzero(each) for each in (*above, *below))
     if groups < MIN_GROUPS:
         return Figure(value, reason=TOO_FEW), None
-    upper, lower = (np.prod([1 - each / each.sum() for each in side], axis=0) for side in (above, below))
     # Under the floor, rounding alone would make a difference between equal figures significant.
-    error = max(sqrt((GROUPS - 1) * np.log(upper / lower).var()), 1e-12)
+    error = max(_error(above, below), least_error, 1e-12)
     reach = exp(float(stdtrit(groups - 1, 1 - SIGNIFICANCE / 2)) * error)
     return Figure(value, value / reach, value * reach), 2 * float(stdtr(groups - 1, -abs(log(value)) / error))

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from dpa_core.clock import iso
 from dpa_core.reporting.reading import Reading
 from dpa_core.reporting.tallies import Sums, Tallies
+from dpa_core.store.events import Selection
+from dpa_core.training.holds import list_windows
+from dpa_core.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,24 @@ def gaps_in_the_log(reading: Reading, tallies: Tallies) -> Iterator[Flag]:
             yield Flag(f"unjoined_{kind}", text, warning=True)
     for column, table in (("bucket", tallies.days), ("dpa_type", tallies.types)):
         yield from _unplaced(column, table)
+
+
+def held_windows(workspace: Workspace, period: Selection) -> Iterator[Flag]:
+    """Validation keeps a bot's clicks from the models, and nothing keeps them from a report."""
+    held = [
+        window.start
+        for model in ("click", "conversion")
+        for window in list_windows(workspace, model)
+        if window.state != "accepted"
+        and (period.start is None or period.start < window.end)
+        and (period.end is None or window.start < period.end)
+    ]
+    if held:
+        text = (
+            f"Events that failed validation are counted here, the first of them from {iso(min(held))}. "
+            "`dpa held list` shows their windows, and `dpa retract` takes out a bad file."
+        )
+        yield Flag("held_windows", text, warning=True)
 
 
 def _unplaced(column: str, table: pl.DataFrame) -> Iterator[Flag]:

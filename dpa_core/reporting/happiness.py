@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from dpa_core.reporting.figures import GROUPS, MIN_GROUPS, SIGNIFICANCE, TOO_FEW, Figure
 from dpa_core.reporting.settings import ReportSettings
@@ -83,8 +84,7 @@ def _happiness(
     if min(map(np.count_nonzero, spread)) < MIN_GROUPS:
         figure = Figure(share, reason=TOO_FEW)
     else:
-        low, high = _bootstrap(list(pairs.values()), float(limit), least)
-        figure = Figure(share, min(low, share), max(high, share))
+        figure = _with_interval(share, _resample(list(pairs.values()), float(limit), least))
     coverage = spend / sum(int(own.spend_micros.sum()) for own in measured.values())
     return Happiness(figure, *sides, float(limit), coverage, tuple(members))
 
@@ -99,7 +99,7 @@ def _member(name: str, own: Sums, reference: Sums, limit: Fraction) -> Member:
     return Member(name, spend, conversions, base_spend, base_conversions, ratio, above <= limit * below)
 
 
-def _bootstrap(pairs: list[tuple[Sums, Sums]], limit: float, least: int) -> tuple[float, float]:
+def _resample(pairs: list[tuple[Sums, Sums]], limit: float, least: int) -> NDArray[np.float64]:
     """Happiness moves in steps, so groups of users are resampled. Who counts is decided afresh each time."""
     weights = np.random.default_rng(0).multinomial(GROUPS, np.full(GROUPS, 1 / GROUPS), _RESAMPLES)
     weights = weights.astype(np.float64)
@@ -110,6 +110,14 @@ def _bootstrap(pairs: list[tuple[Sums, Sums]], limit: float, least: int) -> tupl
         weight = spend * (np.minimum(conversions, base_conversions) >= least)
         counted += weight
         happy += weight * (spend * base_conversions <= limit * base_spend * conversions)
-    shares = happy[counted > 0] / counted[counted > 0]
-    low, high = np.quantile(shares, [SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2]) if len(shares) else (0, 1)
-    return float(low), float(high)
+    shares: NDArray[np.float64] = happy[counted > 0] / counted[counted > 0]
+    return shares
+
+
+def _with_interval(share: float, resampled: NDArray[np.float64]) -> Figure:
+    """Resampling adds noise to noisy CPAs, which shifts the shares. So it spans their range both where
+    they fell and moved back onto the observed share.
+    """
+    low, middle, high = np.quantile(resampled, [SIGNIFICANCE / 2, 0.5, 1 - SIGNIFICANCE / 2]).tolist()
+    shift = share - middle
+    return Figure(share, max(low + min(shift, 0), 0), min(high + max(shift, 0), 1))

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from dpa_core.reporting.figures import ByGroup, ChiSquared, Figure, Lift, Ratio
+from dpa_core.reporting.figures import ByGroup, ChiSquared, Figure, Lift, Ratio, error_from_larger
 from dpa_core.reporting.tallies import Sums
 
-NO_COST = "no click has a cost"
-NO_SHARES = "the buckets' shares are not known"
-
+_NO_COST = "no click has a cost"
+_NO_SHARES = "the buckets' shares are not known"
 _MOST_UNREQUESTED = 0.01
 
 
@@ -38,7 +37,7 @@ class Performance:
             ctr=replace(ctr, high=min(ctr.high, 1)) if ctr.value and ctr.high and ctr.value <= 1 else ctr,
             cpc_micros=_cpc(sums).figure(),
             revenue_per_request_micros=_revenue_per_request(sums).figure(),
-            cpa_micros=cpa(sums).figure(),
+            cpa_micros=_cpa(sums).figure(),
         )
 
 
@@ -61,20 +60,24 @@ class Lifts:
 
         def total(tested: ByGroup, base: ByGroup, unknown: tuple[str | None, ...] = (None, None)) -> Lift:
             if sizes is None:
-                return Lift(reason=NO_SHARES)
-            return Ratio(tested, sizes[0], unknown[0]).lift_over(Ratio(base, sizes[1], unknown[1]))
+                return Lift(reason=_NO_SHARES)
+            own, other = Ratio(tested, sizes[0], unknown[0]), Ratio(base, sizes[1], unknown[1])
+            return own.lift_over(other, error_from_larger(own, other))
 
         counts = (int(each.sum()) for side in (test, control) for each in (side.clicks, side.impressions))
         return cls(
             total(test.spend_micros, control.spend_micros, (_cost_unknown(test), _cost_unknown(control))),
             total(test.impressions, control.impressions),
             total(test.conversions, control.conversions),
-            *(rate(test).lift_over(rate(control)) for rate in (_ctr, _cpc, _revenue_per_request, cpa)),
-            ctr_chi_squared=ChiSquared.of(*counts),
+            _ctr(test).lift_over(_ctr(control)),
+            _cpc(test).lift_over(_cpc(control)),
+            _revenue_per_request(test).lift_over(_revenue_per_request(control)),
+            _cpa(test).lift_over(_cpa(control)),
+            ChiSquared.of(*counts),
         )
 
 
-def cpa(sums: Sums) -> Ratio:
+def _cpa(sums: Sums) -> Ratio:
     reason = _cost_unknown(sums) or _none(sums.conversions, "conversions") or _none(sums.clicks, "clicks")
     return Ratio(sums.spend_micros, sums.conversions, reason)
 
@@ -97,7 +100,7 @@ def _revenue_per_request(sums: Sums) -> Ratio:
 
 def _cost_unknown(sums: Sums) -> str | None:
     unknown = sums.clicks.any() and (sums.unpriced == sums.clicks).all() and not sums.spend_micros.any()
-    return NO_COST if unknown else None
+    return _NO_COST if unknown else None
 
 
 def _none(counts: ByGroup, what: str) -> str | None:

@@ -55,7 +55,9 @@ class Reading:
         requested = pl.Series(dtype=pl.Date)
         for requests in self.store.scan("requests", [*_CONTEXT, "event_id"], self.selection, ordered=False):
             requested = requested.append(requests.select(day_of("timestamp")).to_series()).unique()
-            yield requests.with_columns(**own, request_id="event_id", requests=True)
+            yield requests.with_columns(
+                **own, request_id="event_id", requests=True, anonymous_requests=anonymous
+            )
         for impressions in self.store.scan("impressions", _CONTEXT, self.selection, ordered=False):
             unrequested = ~day_of("timestamp").is_in(requested.implode())
             yield impressions.with_columns(

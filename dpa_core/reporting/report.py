@@ -11,7 +11,7 @@ from dpa_core.reporting.days import Calendar, Day
 from dpa_core.reporting.design import Design, Question, find_design
 from dpa_core.reporting.experiment import Experiment, busiest_first
 from dpa_core.reporting.figures import Figure
-from dpa_core.reporting.flags import Flag, gaps_in_the_log
+from dpa_core.reporting.flags import Flag, gaps_in_the_log, held_windows
 from dpa_core.reporting.happiness import Happiness, bucket_happiness, conversion_happiness
 from dpa_core.reporting.performance import Performance
 from dpa_core.reporting.reading import Reading
@@ -98,6 +98,7 @@ def build_report(
     conversion = conversion_happiness(tallies, settings.reports, target_settings.multiplier)
     trending = _trending_happiness(design, settings.reports)
     flags = [*(design.flags if design else ()), *gaps_in_the_log(reading, tallies)]
+    flags += held_windows(workspace, reading.selection)
     sites = Sums.by(tallies.sites, "site")
     return Report(
         HappyShares(conversion.share.value, trending.share.value),
@@ -106,7 +107,7 @@ def build_report(
         settings.currency,
         tuple(sorted(flags, key=lambda flag: not flag.warning)),
         Performance.of(Sums.of(tallies.days)),
-        design and Experiment.of(design, calendar.during(design.tallies, tallies), settings.reports),
+        Experiment.of(design, calendar.during(design.tallies, tallies), settings.reports) if design else None,
         conversion,
         trending,
         type_shares(tallies.types),

@@ -16,6 +16,8 @@ _SURELY = 0.001
 """A split is looked at daily, so only so small a p-value raises an alarm."""
 _MOST_FROM_TREATMENT = 1.5
 """A bucket with more than this many times another's users with ads may well be larger by design."""
+_GROSSLY = 0.2
+_DISTRUST = "Do not trust the lifts until you know why."
 _GIVE_SHARES = "Give each one's with --share NAME=0.5, or in [experiment] in dpa.toml."
 
 
@@ -35,7 +37,7 @@ def known_sizes(tallies: Tallies, shares: Mapping[str, float], source: str) -> S
     """The split is judged by users in requests, since who sees an ad depends on the treatment."""
     users = {name: int(tallies.users_of(name, asked=True).sum()) for name in shares}
     p_value = _fit(users, shares) if any(users.values()) else None
-    flags = tuple(_split_flags(users, shares, p_value))
+    flags = (*_split_flags(users, shares, p_value), *_anonymous_flags(tallies, shares))
     return Sizes(source, shares, {name: np.full(GROUPS, shares[name]) for name in shares}, p_value, flags)
 
 
@@ -55,7 +57,8 @@ def measured_sizes(tallies: Tallies, buckets: Sequence[str]) -> Sizes:
     if "requests" in unit:
         shares = {name: count / sum(counts.values()) for name, count in counts.items()}
         flag = Flag("shares_measured", f"The buckets' shares are not given, so lifts go by their {unit}.")
-        sizes = Sizes(unit, shares, measures[unit])
+        skew = _anonymous_flags(tallies, shares) if unit != "requests" else ()
+        sizes = Sizes(unit, shares, measures[unit], flags=tuple(skew))
     elif uneven and max(counts.values()) > _MOST_FROM_TREATMENT * min(counts.values()):
         text = "The buckets' shares are not known and do not look equal, so their totals are not compared."
         sizes, flag = Sizes(), Flag("shares_unknown", f"{text} {_GIVE_SHARES}", warning=True)
@@ -65,7 +68,7 @@ def measured_sizes(tallies: Tallies, buckets: Sequence[str]) -> Sizes:
         sizes = Sizes(ASSUMED, equal, {name: np.ones(GROUPS) for name in buckets})
     found = ", ".join(f"{name} has {count:,}" for name, count in counts.items())
     difference = Flag("unequal_sizes", f"The buckets differ in {unit}: {found}.", flag.warning)
-    return replace(sizes, flags=(difference, flag) if uneven else (flag,))
+    return replace(sizes, flags=(*[difference] * uneven, flag, *sizes.flags))
 
 
 def _split_flags(
@@ -79,15 +82,26 @@ def _split_flags(
         text = "No requests with user ids are logged, so the split of users cannot be checked."
         yield Flag("split_unchecked", text)
     elif p_value < _SURELY:
-        expected = _expected(users, shares)
-        found = ", ".join(
-            f"{name} has {users[name]:,} and should have {expected[name]:,.0f}" for name in users
-        )
         text = (
-            f"The split of users departs from the shares: {found}. Do not trust the lifts until you know "
-            "why. The shares may have changed in this period, or a bucket's requests may be getting lost."
+            f"The split of users departs from the shares: {_against(users, shares)}. {_DISTRUST} "
+            "The shares may have changed in this period, or a bucket's requests may be getting lost."
         )
         yield Flag("split_departs", text, warning=True)
+
+
+def _anonymous_flags(tallies: Tallies, shares: Mapping[str, float]) -> Iterator[Flag]:
+    """Only a gross departure counts, as these requests may come in clumps, from people with no id logged."""
+    counts = {name: int(tallies.days.filter(bucket=name)["anonymous_requests"].sum()) for name in shares}
+    if not any(counts.values()) or _fit(counts, shares) >= _SURELY:
+        return
+    if any(abs(counts[name] / due - 1) > _GROSSLY for name, due in _expected(counts, shares).items()):
+        text = f"Requests with no user_id do not follow the shares: {_against(counts, shares)}. {_DISTRUST}"
+        yield Flag("split_departs", text, warning=True)
+
+
+def _against(counts: Mapping[str, int], shares: Mapping[str, float]) -> str:
+    expected = _expected(counts, shares).items()
+    return ", ".join(f"{name} has {counts[name]:,} and should have {due:,.0f}" for name, due in expected)
 
 
 def _fit(counts: Mapping[str, int], shares: Mapping[str, float]) -> float:

@@ -39,6 +39,7 @@ class Sums:
     """Impressions of days on which no request is logged."""
     anonymous: Counts
     """Impressions and clicks with no user."""
+    anonymous_requests: Counts
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:

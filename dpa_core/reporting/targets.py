@@ -9,7 +9,7 @@ import polars as pl
 from dpa_core.campaigns.advertisers import Advertiser, micros
 from dpa_core.models.target_cpa import TargetCpaSettings, target_cpas
 from dpa_core.reporting.figures import Figure
-from dpa_core.reporting.performance import Performance, cpa
+from dpa_core.reporting.performance import Performance
 from dpa_core.reporting.tallies import Sums, Tallies
 
 _CAMPAIGN = ["advertiser_id", "campaign_id"]
@@ -76,13 +76,14 @@ def _targets(rows: pl.DataFrame, targets: Mapping[str, tuple[int | None, str]]) 
     lines = rows.select("line", *_CAMPAIGN, "target", "broad", "steered").unique("line").sort(_CAMPAIGN)
     for line, owner, campaign, target, broad, steered in lines.iter_rows():
         target, basis = (target, "its campaign") if campaign else targets[owner]
-        observed = cpa(sums[line]).figure()
+        performance = Performance.of(sums[line])
+        observed = performance.cpa_micros
         yield Target(
             owner,
             campaign,
             "conversion" if steered and not broad else None,
-            Performance.of(sums[line]).spend_micros,
-            int(sums[line].conversions.sum()),
+            performance.spend_micros,
+            performance.conversions,
             observed,
             target,
             "dpa.toml" if basis == "given" else basis.removeprefix("not served: "),

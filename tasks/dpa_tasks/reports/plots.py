@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import wraps
 from io import StringIO
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import numpy as np
 from markupsafe import Markup
@@ -15,7 +15,7 @@ from matplotlib.dates import AutoDateLocator, DateFormatter, DayLocator, date2nu
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from dpa_core.reporting.days import Day
 from dpa_core.reporting.experiment import Comparison
@@ -32,7 +32,7 @@ _WIDTH = 10.5
 _BLUE, _GREY, _RED, _SAND, _INK = "#1f62c4", "#8a94a3", "#c2402f", "#fdf0d5", "#39424e"
 _TYPE_COLOURS = ("#1f62c4", "#6fa3ea", "#b9d3f5", "#7a5bb5", "#c3b1e6", "#e08a1e", "#2e9e73")
 _OTHER = "Other or none"
-_STYLE = {
+_STYLE: dict[Any, object] = {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "dpa",  # so that the same report gives the same page
@@ -170,12 +170,13 @@ def _draw_lifts(axes: Axes, places: Sequence[float], lifts: Sequence[Lift], upri
     colours = [_BLUE if lift.significant else _GREY for _, lift in known]
     (axes.axhline if upright else axes.axvline)(0, color=_INK, linewidth=1)
     (axes.vlines if upright else axes.hlines)(at, lows, highs, colours, linewidth=1.6)
-    axes.scatter(*((at, values) if upright else (values, at)), 26 if len(at) < 60 else 6, colours, zorder=3)
+    x, y = (at, values) if upright else (values, at)
+    axes.scatter(x, y, 26 if len(at) < 30 else 6, colours, zorder=3)
     reach = 1.5 * np.median(highs - lows)
     low, high = min(0, max(lows.min(), values.min() - reach)), max(0, min(highs.max(), values.max() + reach))
     margin = 0.08 * (high - low) or 1
     (axes.set_ylim if upright else axes.set_xlim)(low - margin, high + margin)
-    axis.get_major_locator().set_params(nbins=5)
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda lift, _: f"{lift:+,g}%".replace("-", "−") if lift else "0")
 
 

@@ -1,5 +1,6 @@
 """A report in words: its title, its verdict, and how figures are written."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from math import floor, log10
 
@@ -57,9 +58,10 @@ def remarks(report: Report) -> Iterator[str]:
     yield f"Trending happiness{pair if trending.advertisers else ''} {_happiness(trending.share)}."
     if judged := {each.advertiser_id for each in report.targets if each.cpa_over_target is not None}:
         over = {each.advertiser_id for each in report.targets if each.clearly_over}
-        yield f"CPA is clearly over target for {len(over):,} of {len(judged):,} advertisers."
-    if arriving := [each.day.date for each in report.days if each.day.conversions_arriving]:
-        yield f"Conversions are still arriving for clicks since {arriving[0]}, so CPAs may yet fall."
+        yield f"Advertisers clearly over their target CPA: {len(over):,} of {len(judged):,}."
+    if arriving := next((each.day for each in report.days if each.day.conversions_arriving), None):
+        are = "may be" if arriving.conversions_arrived is None else "are"
+        yield f"Conversions {are} still arriving for clicks since {arriving.date}, so CPAs may yet fall."
 
 
 def type_name(dpa_type: str | None) -> str:
@@ -82,7 +84,7 @@ def percent(share: float, decimals: int = 0) -> str:
 
 
 def signed(lift: float) -> str:
-    return f"{lift:+,.1f}%".replace("-", "−")
+    return f"{lift:+z,.1f}%".replace("-", "−")
 
 
 def p_value(chance: float) -> str:
@@ -90,22 +92,33 @@ def p_value(chance: float) -> str:
 
 
 def _headline(comparison: Comparison, experiment: Experiment) -> str:
-    lifts = comparison.lifts
-    changes = (_change("delivery", lifts.delivery), _change("spend", lifts.spend), _change("CPA", lifts.cpa))
-    condition = ", if they are of one size" if experiment.shares_from == ASSUMED else ""
-    return f"{comparison.test} against {comparison.control}{condition}: {'{}, {}, and {}'.format(*changes)}."
+    """What changed comes first, and figures with the same outcome share a clause."""
+    lifts = {
+        "delivery": comparison.lifts.delivery,
+        "spend": comparison.lifts.spend,
+        "CPA": comparison.lifts.cpa,
+    }
+    outcomes = defaultdict[str, list[str]](list)
+    for name in sorted(lifts, key=lambda name: not lifts[name].significant):
+        outcomes[_outcome(lifts[name])].append(name)
+    clauses = [
+        outcome.format(_listing(names, "and" if outcome[0] == "{" else "or"))
+        for outcome, names in outcomes.items()
+    ]
+    condition = " (if equal in size)" if experiment.shares_from == ASSUMED else ""
+    return f"{comparison.test} against {comparison.control}{condition}: {', '.join(clauses)}."
 
 
-def _change(name: str, lift: Lift) -> str:
+def _outcome(lift: Lift) -> str:
     if lift.value is None:
-        return f"{name} cannot be compared"
-    if lift.significant:
-        return f"{name} is {'up' if lift.value > 0 else 'down'} {abs(lift.value):,.1f}%"
-    if lift.value == -100:
-        return f"{name} is zero"
-    return (
-        f"{name} shows no clear change" if lift.p_value is not None else f"{name} has too little data to tell"
-    )
+        return "{} cannot be compared"
+    if lift.significant or lift.value == -100:
+        return f"{{}} {'up' if lift.value > 0 else 'down'} {abs(lift.value):,.1f}%"
+    return "too little data on {}" if lift.p_value is None else "no clear change in {}"
+
+
+def _listing(names: list[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _happiness(share: Figure) -> str:

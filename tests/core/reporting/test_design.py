@@ -51,6 +51,13 @@ def test_the_split_is_judged_by_users_in_requests_not_by_who_saw_ads(workspace):
     assert departed.experiment.split_p_value == approx(1.524e-23, rel=1e-3)  # chi-squared of 100
 
 
+def test_anonymous_requests_that_all_fall_in_one_bucket_are_flagged(workspace):
+    crowd(workspace, 1, control=(20, 20), test=(20, 20))
+    Log().add(requests=30, bucket="test").load(workspace)
+    for settings in ("", experiment(control=0.5, test=0.5)):
+        assert "split_departs" in flags(build_report(configure(workspace, settings)))
+
+
 def test_unknown_shares_are_measured_on_requests(workspace):
     report = build_report(crowd(workspace, 1, control=(300, 150), test=(100, 100)))
     assert [each.share for each in report.experiment.buckets] == [0.75, 0.25]

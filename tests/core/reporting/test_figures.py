@@ -121,6 +121,16 @@ def test_each_day_and_site_has_its_own_lifts_for_each_share_of_users(workspace):
     assert "unequal_shares" in flags(report)
 
 
+def test_a_much_smaller_bucket_is_taken_to_vary_as_much_as_the_larger(workspace):
+    log, users = Log(), people(10)
+    for place, (user, shown) in enumerate(zip(users, (2, 2, 2, 2, 42, 2, 2, 2, 2, 2), strict=True)):
+        log.add(shown, user_id=user, bucket="control" if place < 5 else "test")
+    report = build_report(log.load(workspace), shares={"control": 0.8, "test": 0.1})
+    lift = report.experiment.comparisons[0].lifts.delivery
+    reach = exp(T_4 * error(50, [48, 48, 48, 48, 8]) * sqrt(1 + 8))
+    assert (lift.value, lift.high) == approx((60, (1.6 * reach - 1) * 100), rel=1e-4)
+
+
 def test_one_eager_user_convinces_the_chi_squared_test_alone(workspace):
     log, users = Log(), people(21)
     for place, user in enumerate(users[:20]):

@@ -56,7 +56,7 @@ def test_the_command_prints_json_writes_its_files_and_logs_one_run(dpa, tracked,
     control, _ = rows((tmp_path / "out/buckets.csv").read_text())
     assert [float(control[name]) for name in ("spend", "cpc", "revenue_per_request")] == [5, 0.5, 0.05]
 
-    assert "test against control: delivery is up 20.0%, spend shows no clear change" in dpa("report").stdout
+    assert "test against control: delivery up 20.0%, no clear change in spend or CPA." in dpa("report").stdout
     (run,) = runs(tracked)
     assert (run.info.status, run.data.metrics["test/delivery_lift"]) == ("FINISHED", pytest.approx(20))
     logged = {each.path for each in Tracking.connect(tracked).client.list_artifacts(run.info.run_id)}
@@ -100,7 +100,7 @@ def test_the_page_says_why_a_figure_is_undefined(workspace):
     page = report_files(build_report(log.load(workspace)))["report.html"]
     for reason in ("no click has a cost", "no requests are logged", "no ad has the dpa_type conversion"):
         assert reason in page
-    assert "if they are of one size" in page
+    assert "(if equal in size)" in page
 
 
 def test_daily_reports_follow_the_data_in_any_order_and_then_expire(tracked, monkeypatch):
