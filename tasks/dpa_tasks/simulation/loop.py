@@ -35,7 +35,7 @@ def simulate(
     market, start = scenario.market(), scenario.serves_from
     audience = Audience(market, start, scenario.requests_per_hour, scenario.shadow_share)
     shops, network = Shops(market, workspace), Network(workspace)
-    impressions, shadows, charges, troubles = [], [], {}, []
+    impressions, shadows, troubles, charges = [], [], [], dict[str, int]()
 
     def load_logs(since: int, until: int) -> None:
         network.load(market.traffic(since, until, SLOTS * scenario.requests_per_hour, ads_until=start))
