@@ -51,8 +51,11 @@ _SIDES = len(Side)
 _USERS_AHEAD, _PRODUCTS_AHEAD = SPARE, 8
 """While a row takes its step, that of the side's use this much later is fetched from memory."""
 
+_PAGES_AHEAD = 20
+"""A product's row is touched earlier still, so that its page is known by then."""
+
 _STREAM_AHEAD = 160
-"""The same for the uses themselves."""
+"""The uses themselves are fetched this far ahead."""
 
 _PAIRS_AHEAD = 4
 
@@ -273,6 +276,8 @@ def _backward(
     for place in _places(events, event, _SIMILARITY):
         _step_scalar(tables.similarity, uses[place].row, steps, error * uses[place].share)
     _step_scalar(tables.similarity, BIAS_ROW, steps, error)
+    for place in products:
+        prefetch(tables.product, _start(tables.product, uses[place + np.uint64(_PAGES_AHEAD)]))
 
 
 @njit(inline="always")
