@@ -145,8 +145,8 @@ def _sizes(
     tallies: Tallies, buckets: Sequence[str], settings: ExperimentSettings, given: Mapping[str, float] | None
 ) -> Sizes:
     if given:
-        if not all(0 < given.get(name, 0) <= 1 for name in buckets):
-            raise DpaError(f"Give a share above 0 and at most 1 for each of {_listed(buckets)}.")
+        if not all(1e-6 <= given.get(name, 0) <= 1 for name in buckets):
+            raise DpaError(f"Give a share from 0.000001 to 1 for each of {_listed(buckets)}.")
         return known_sizes(tallies, {name: given[name] for name in buckets}, "given")
     if settings.buckets.keys() >= set(buckets):
         return known_sizes(tallies, {name: settings.buckets[name].share for name in buckets}, "dpa.toml")

@@ -22,6 +22,8 @@ SIGNIFICANCE = 0.05
 TOO_FEW = "too few users for an interval"
 
 _MUCH_LARGER = 2
+_WIDEST = 20
+"""Of an interval's logarithm, either way. It says nothing long before that, and must not overflow."""
 
 ByGroup = NDArray[np.int64] | NDArray[np.float64]
 
@@ -114,5 +116,5 @@ def _estimate(
         return Figure(value, reason=TOO_FEW), None
     # Under the floor, rounding alone would make a difference between equal figures significant.
     error = max(_error(above, below), least_error, 1e-12)
-    reach = exp(float(stdtrit(groups - 1, 1 - SIGNIFICANCE / 2)) * error)
+    reach = exp(min(float(stdtrit(groups - 1, 1 - SIGNIFICANCE / 2)) * error, _WIDEST))
     return Figure(value, value / reach, value * reach), 2 * float(stdtr(groups - 1, -abs(log(value)) / error))

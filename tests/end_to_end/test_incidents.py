@@ -6,6 +6,7 @@ import socket
 from contextlib import suppress
 from datetime import datetime
 
+import httpx
 import polars as pl
 import psutil
 import pytest
@@ -83,6 +84,25 @@ def test_a_triggered_run_trains_and_promotes_the_traffic_that_came_next(troubled
     after = troubled.status()["click"]
     assert after["events"] == before["events"] + len(arrived.impressions)
     assert int(troubled.champion("click")["version"]) == after["champion"] > before["champion"]
+
+
+def test_the_report_shows_in_airflow_beside_the_models_health_and_only_after_a_login(troubled, log_in):
+    troubled.finished_run("click")
+    assert troubled.wait_for(troubled.trigger("reports")).state == "success"
+    page = log_in(troubled)
+    page.get_by_role("link", name="Ad reports").click()
+    site = page.frame_locator("iframe")
+    report = site.frame_locator("iframe").locator("header")
+    expect(report).to_contain_text("impressions brought")
+    expect(report).to_contain_text("failed validation")
+    expect(site.locator(".model", has_text="click").first).to_contain_text("1 held")
+    link = site.get_by_role("link", name="days.csv")
+    with page.expect_download() as download:
+        link.click()
+    assert "2026-01-01" in download.value.path().read_text()
+
+    for path in ("", "health", link.get_attribute("href")):
+        assert httpx.get(f"{troubled.airflow_url}/dpa/{path}", timeout=60).status_code == 401
 
 
 def test_a_busy_port_is_named_before_the_demo_does_any_work(workspace):
