@@ -38,7 +38,7 @@ learner = vowpalwabbit.Workspace(f"-d {sys.argv[1]} {sys.argv[2]} --loss_functio
 assert learner.get_weighted_examples() == int(sys.argv[4])
 open(sys.argv[3], "w").write(str(learner.get_sum_loss() / learner.get_weighted_examples()))
 """
-_PAIRS, _LINEAR = "-q up -l 0.05", "-l 0.2"
+_PAIRS, _LINEAR = "-q up -l 0.05", "-l 0.1"
 _FEATURES = FeatureSet(tuple(USER_FEATURES), tuple(PRODUCT_FEATURES))
 _UNTUNED = "[models.click]\ntune = false"
 _EARLIER_DAYS = (6, 5, 4, 3)

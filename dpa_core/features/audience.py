@@ -25,6 +25,8 @@ Past = Callable[[str, Sequence[str], int, int], Iterable[pl.DataFrame]]
 T = TypeVar("T")
 
 _USER = ("user_id",)
+_MOST_COUNTED = 2**16 - 1
+"""Far beyond the last bin."""
 
 
 class LookBack(Protocol):
@@ -72,7 +74,7 @@ class History:
     def _asked(self, by: tuple[str, ...]) -> Timeline:
         return Timeline(_keyed(self._audience(by), by))
 
-    def _counts(self, by: tuple[str, ...], span: int) -> NDArray[np.int32]:
+    def _counts(self, by: tuple[str, ...], span: int) -> NDArray[np.uint16]:
         """An impression counts for a range of those who ask, so it marks where that starts and ends."""
         asked = self._once(self._asked, by)
         changes = np.zeros(asked.events.height + 1, np.int32)
@@ -80,7 +82,8 @@ class History:
             first, last = asked.after(shown["key"].to_numpy(writable=True), times(shown), span)
             np.add.at(changes, first[first < last], np.int32(1))
             np.add.at(changes, last[first < last], np.int32(-1))
-        return np.cumsum(changes, dtype=np.int32, out=changes)
+        np.cumsum(changes, dtype=np.int32, out=changes)
+        return changes.clip(max=_MOST_COUNTED, out=changes).astype(np.uint16)
 
     @cached_property
     def _clicks(self) -> list[pl.DataFrame]:
@@ -106,7 +109,7 @@ class History:
         users = self._once(self._asked, _USER)
         for events in self._read(kind, columns, span):
             first, last = users.after(hash_columns(events, _USER), times(events), span)
-            yield events.filter(first < last)
+            yield events["timestamp", *columns].filter(first < last)
 
     def _read(self, kind: str, columns: Sequence[str], span: int) -> Iterable[pl.DataFrame]:
         asked_at = times(self._once(self._asked, _USER).events)

@@ -23,7 +23,7 @@ class Timeline:
     def __init__(self, parts: Iterable[pl.DataFrame]) -> None:
         """Each part has `key`, `timestamp` and any other columns. Equal times keep their order."""
         events = pl.concat(list(parts) or [pl.DataFrame(schema={"key": pl.UInt64, "timestamp": pl.Int64})])
-        bits = max(events.height.bit_length() - 2, 1)
+        bits = max(events.height.bit_length() - 3, 1)
         self._shift = np.uint64(64 - bits)
         self._starts, order = np.zeros(2**bits + 1, np.uint32), np.empty(events.height, np.uint32)
         # There may be tens of millions, so only one column at a time is in memory twice.

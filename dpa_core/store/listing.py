@@ -99,7 +99,8 @@ def listed_groups(
         *(_GROUP.first_time, _GROUP.first_key, _GROUP.last_time, _GROUP.last_key),
     )
     listed = connection.execute(query.join_from(event_files, event_row_groups).where(*conditions)).all()
+    paths = {name: str(files.path(name)) for name in {group.name for group in listed}}
     return [
-        RowGroup(str(files.path(name)), row, rows, file_rows, (start, low), (end, high), batch)
+        RowGroup(paths[name], row, rows, file_rows, (start, low), (end, high), batch)
         for name, file_rows, batch, row, rows, start, low, end, high in listed
     ]

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from dpa_core.store import row_groups
 from dpa_core.store.row_groups import Position, RowGroup, in_chunks, position, read_groups
-from dpa_core.store.sorting import sort_order
+from dpa_core.store.sorting import Order, sort_order
 
 MAX_WAITING_ROWS = 1_000_000
 """How many rows may wait in memory for earlier ones. Deeper overlaps are merged on disk first."""
@@ -42,25 +42,32 @@ def _merge_in_memory(groups: Sequence[RowGroup], schema: pl.Schema) -> Iterator[
 
 
 def _take_complete(events: pl.DataFrame, limit: Position) -> tuple[Iterator[pl.DataFrame], pl.DataFrame]:
-    """The events up to the limit, in order, and the rest."""
+    """The events up to the limit, in order, and the rest. A mere few wait for more."""
     complete = _up_to(events, limit)
+    if complete.sum() < row_groups.CHUNK_ROWS // 4 and limit != _END:
+        return iter(()), events
     ready, rest = events.filter(complete), events.filter(~complete)
     # What is left of a group keeps all of it in memory, until it is copied.
     return _in_order(ready), rest.rechunk() if rest.height < ready.height else rest
 
 
 def _in_order(events: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """In pieces of about a chunk. Most logs come sorted, and checking is far cheaper than moving text."""
-    if events.is_empty():
-        return
-    pieces = -(-events.height // (row_groups.CHUNK_ROWS * 5 // 4))
+    """Most logs come sorted, and checking is far cheaper than moving text."""
+    pieces = -(-events.height // (row_groups.CHUNK_ROWS * 5 // 8))  # a reader may hold several at once
     times, keys = events["timestamp"].to_numpy(), events["_key"].to_numpy()
     if np.all((times[:-1] < times[1:]) | ((times[:-1] == times[1:]) & (keys[:-1] <= keys[1:]))):
         yield from events.iter_slices(-(-events.height // pieces))
         return
-    events = events.rechunk()  # gathering from many chunks is far slower
-    for rows in np.array_split(sort_order(times, keys).astype(np.uint32), pieces):
-        yield events[rows]
+    for rows in np.array_split(sort_order(times, keys), pieces):
+        yield _take(events, rows)
+
+
+def _take(events: pl.DataFrame, rows: Order) -> pl.DataFrame:
+    """Gathering from many chunks is slow. So one column at a time is joined up, which then fits the cache."""
+    taken = np.zeros(events.height, np.bool_)
+    taken[rows] = True
+    places = pl.Series(taken.cumsum(dtype=np.uint32)[rows] - 1)
+    return pl.DataFrame([column.rechunk().gather(places) for column in events.filter(taken)])
 
 
 def _up_to(events: pl.DataFrame, limit: Position) -> pl.Series:
