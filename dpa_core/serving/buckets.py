@@ -28,6 +28,11 @@ class Bucket(NamedTuple):
         return self.millionths / MILLION
 
     @property
+    def account(self) -> tuple[str, int, str]:
+        """What its spend is kept under."""
+        return self.experiment_id, self.split, self.name
+
+    @property
     def title(self) -> str:
         return f"bucket {self.name}" if self.name else "the rest of the traffic"
 

@@ -16,13 +16,14 @@ from dpa_core.serving.explanation import Explanation
 from dpa_core.serving.request import AdRequest
 from dpa_core.serving.settings import ServingSettings
 from dpa_core.serving.standing import Standing, standings
-from dpa_core.serving.state.allowances import Allowance, read_allowances
+from dpa_core.serving.state.allowances import Allowance, allow
 from dpa_core.serving.state.database import State
 from dpa_core.serving.state.history import read_profile
 from dpa_core.serving.state.journal import Event
 from dpa_core.serving.state.keys import url_secret
 from dpa_core.serving.state.pacing import Pacer
 from dpa_core.serving.state.spend import Budget
+from dpa_core.serving.state.spend_reader import SpendReader
 from dpa_core.serving.state.tickets import Purpose, Seal, Ticket
 from dpa_core.text import one_text
 
@@ -57,6 +58,7 @@ class Delivery:
         self.seal = Seal(url_secret(state, settings))
         self._numbers = engine.inventory.campaign_numbers
         self._pacer = Pacer([campaign for _, _, campaign in engine.campaigns])
+        self._spends = SpendReader(self._numbers, self.assignment.buckets)
         self._allowances: dict[Bucket, Allowance] = {}
         self._read_at: int | None = None
 
@@ -157,7 +159,7 @@ class Delivery:
 
     def _read_allowances(self, now: int) -> dict[Bucket, Allowance]:
         limit, buckets = round(self.settings.exchange_loss_limit * 1_000_000), self.assignment.buckets
-        return read_allowances(self.state.connection, self._numbers, self._pacer, buckets, limit, now)
+        return allow(self._spends.read(self.state.connection, now), buckets, self._pacer, limit, now)
 
     def _set_aside(self, bucket: Bucket, number: int, micros: int) -> None:
         if allowance := self._allowances.get(bucket):

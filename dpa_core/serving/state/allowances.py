@@ -1,6 +1,5 @@
 """What each bucket may spend now, of each campaign's budget."""
 
-import sqlite3
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from dpa_core.serving.buckets import EVERYONE, Bucket
 from dpa_core.serving.state.pacing import Pacer, loses_on_exchanges
-from dpa_core.serving.state.spend import SPEND, CampaignKey, Spends, read_spends
+from dpa_core.serving.state.spend import SPEND, Spends
 
 
 class Allowance(NamedTuple):
@@ -26,20 +25,10 @@ class Allowance(NamedTuple):
     """The campaigns' spend, had all users been served as this bucket's were. Pacing goes by this."""
 
 
-def read_allowances(
-    connection: sqlite3.Connection,
-    numbers: Mapping[CampaignKey, int],
-    pacer: Pacer,
-    buckets: Sequence[Bucket],
-    loss_limit_micros: int,
-    now: int,
+def allow(
+    spends: Mapping[Bucket, Spends], buckets: Sequence[Bucket], pacer: Pacer, loss_limit_micros: int, now: int
 ) -> dict[Bucket, Allowance]:
     """`buckets` are all those of one split. What one of them spends changes nothing for another."""
-    connection.execute("SAVEPOINT reading")  # so that the parts add up to the whole
-    try:
-        spends = {bucket: read_spends(connection, numbers, now, bucket) for bucket in {EVERYONE, *buckets}}
-    finally:
-        connection.execute("RELEASE reading")
     outside = as_table(spends[EVERYONE]) - sum(as_table(spends[bucket]) for bucket in buckets)
     left = pacer.left(spends[EVERYONE])
 

@@ -32,6 +32,10 @@ CREATE TABLE in_flight (
     experiment_id TEXT, split INTEGER, bucket TEXT,
     PRIMARY KEY (minute, experiment_id, split, advertiser_id, campaign_id, bucket)
 ) WITHOUT ROWID;
+CREATE TABLE spend_changes (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, advertiser_id TEXT, campaign_id TEXT,
+    UNIQUE (advertiser_id, campaign_id)
+);
 """
 
 _TABLES = f"""

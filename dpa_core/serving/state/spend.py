@@ -5,7 +5,6 @@ share of the pool: the budget, less what was billed outside the present split in
 """
 
 import sqlite3
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -23,7 +22,7 @@ CampaignKey = tuple[str, str]
 IN_FLIGHT_MINUTES = 5
 """How long an impression is expected to draw its click."""
 
-_ALL_DAYS = -1
+ALL_DAYS = -1
 _COUNTS = ("impressions", "clicks", "billed_micros", "waived_micros", "exchange_micros")
 _ACCOUNT = "advertiser_id, campaign_id, experiment_id, split, bucket"
 
@@ -57,10 +56,11 @@ def count(
         f"VALUES (?, ?, ?, ?, ?, ?{', ?' * len(amounts)}) ON CONFLICT DO UPDATE SET {sums}",
         [
             (day, *account, *amounts.values())
-            for day in (now // DAY, _ALL_DAYS)
+            for day in (now // DAY, ALL_DAYS)
             for account in _accounts(campaign, bucket)
         ],
     )
+    _note_change(connection, campaign)
 
 
 def reserve(
@@ -72,6 +72,7 @@ def reserve(
         "ON CONFLICT DO UPDATE SET micros = micros + excluded.micros",
         [(shown_at // MINUTE, *account, micros) for account in _accounts(campaign, bucket)],
     )
+    _note_change(connection, campaign)
 
 
 def bill(
@@ -86,36 +87,13 @@ def bill(
 
     The rest is waived.
     """
-    limits = ((budget.daily_micros, now // DAY), (budget.total_micros, _ALL_DAYS))
+    limits = ((budget.daily_micros, now // DAY), (budget.total_micros, ALL_DAYS))
     left = [_left(connection, campaign, bucket, limit, day) for limit, day in limits if limit]
     charge = max(min([price_micros, *left]), 0)
     count(
         connection, campaign, bucket, now, clicks=1, billed_micros=charge, waived_micros=price_micros - charge
     )
     return charge
-
-
-def read_spends(
-    connection: sqlite3.Connection, numbers: Mapping[CampaignKey, int], now: int, bucket: Bucket = EVERYONE
-) -> Spends:
-    spends = np.zeros(len(numbers) + 1, SPEND)  # the last is for campaigns that are gone
-    own = "experiment_id = ? AND split = ? AND bucket = ?"
-    queries = {
-        ("today_micros", "exchange_today_micros"): (
-            f"billed_micros, exchange_micros FROM spend WHERE {own} AND day = {now // DAY}"
-        ),
-        ("total_micros",): f"billed_micros FROM spend WHERE {own} AND day = {_ALL_DAYS}",
-        ("in_flight_micros",): (
-            f"sum(micros) FROM in_flight WHERE {own} AND minute >= {now // MINUTE - IN_FLIGHT_MINUTES} "
-            "GROUP BY 1, 2"
-        ),
-    }
-    for names, query in queries.items():
-        rows = connection.execute(f"SELECT advertiser_id, campaign_id, {query}", _key(bucket)).fetchall()
-        places = [numbers.get(row[:2], -1) for row in rows]
-        for column, name in enumerate(names, 2):
-            spends[name][places] = [row[column] for row in rows]
-    return spends[:-1]
 
 
 def daily_spend(connection: sqlite3.Connection, by_bucket: bool = False) -> pl.DataFrame:
@@ -141,12 +119,13 @@ def drop_landed(connection: sqlite3.Connection, now: int) -> None:
     connection.execute("DELETE FROM in_flight WHERE minute < ?", [now // MINUTE - IN_FLIGHT_MINUTES])
 
 
-def _key(bucket: Bucket) -> tuple[str, int, str]:
-    return bucket.experiment_id, bucket.split, bucket.name
+def _note_change(connection: sqlite3.Connection, campaign: CampaignKey) -> None:
+    """The campaign's one row takes the next number, so that readers can pass over the other campaigns."""
+    connection.execute("REPLACE INTO spend_changes (advertiser_id, campaign_id) VALUES (?, ?)", campaign)
 
 
 def _accounts(campaign: CampaignKey, bucket: Bucket) -> list[tuple[str | int, ...]]:
-    return [(*campaign, *_key(each)) for each in {EVERYONE, bucket}]
+    return [(*campaign, *each.account) for each in {EVERYONE, bucket}]
 
 
 def _left(connection: sqlite3.Connection, campaign: CampaignKey, bucket: Bucket, limit: int, day: int) -> int:

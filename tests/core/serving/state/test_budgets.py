@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from dpa_core.campaigns.advertisers import Campaign
 from dpa_core.clock import DAY, HOUR, MINUTE, to_datetime
+from dpa_core.serving.buckets import EVERYONE
 from dpa_core.serving.state.database import State
 from dpa_core.serving.state.pacing import Brake, Pacer, budget_of
-from dpa_core.serving.state.spend import SPEND, Budget, read_spends
+from dpa_core.serving.state.spend import SPEND, Budget
+from dpa_core.serving.state.spend_reader import SpendReader
 from dpa_core.serving.state.tickets import Ticket
 from dpa_core.serving.state.tracking import record_click, record_impression
 
@@ -24,7 +26,7 @@ def campaign(**keys):
 
 
 def spent(connection, now):
-    return read_spends(connection, {KEY: 0}, now)
+    return SpendReader({KEY: 0}).read(connection, now)[EVERYONE]
 
 
 def ticket(number, time=MIDNIGHT, bid=1_000_000, pctr=0.25):

@@ -12,10 +12,11 @@ from dpa_core.clock import DAY, HOUR, MINUTE
 from dpa_core.serving.buckets import EVERYONE, Assignment
 from dpa_core.serving.experiment_settings import ExperimentSettings
 from dpa_core.serving.state import journal
-from dpa_core.serving.state.allowances import read_allowances
+from dpa_core.serving.state.allowances import allow
 from dpa_core.serving.state.database import State
 from dpa_core.serving.state.pacing import Pacer, budget_of
-from dpa_core.serving.state.spend import Budget, daily_spend, read_spends
+from dpa_core.serving.state.spend import Budget, daily_spend
+from dpa_core.serving.state.spend_reader import SpendReader
 from dpa_core.serving.state.tickets import Seal, Ticket
 from dpa_core.serving.state.tracking import Charge, record_bill, record_click, record_impression
 
@@ -40,7 +41,7 @@ def ticket(number, bucket, bid=1_000_000):
 
 
 def allowed(connection, own, buckets, now):
-    found = read_allowances(connection, NUMBERS, Pacer([own]), buckets, 1_000_000, now)
+    found = allow(SpendReader(NUMBERS, buckets).read(connection, now), buckets, Pacer([own]), 1_000_000, now)
     return [found[bucket] for bucket in buckets]
 
 
@@ -128,6 +129,50 @@ def test_an_experiment_that_starts_at_noon_paces_each_bucket_over_the_afternoon(
     assert [billed[2, name] + billed[3, name] for name in ("a", "b", "")] == [28, 28, 56.5]
 
 
+@settings(max_examples=25)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(BUCKETS),
+            st.sampled_from(["sale", "other", "gone"]),
+            st.booleans(),
+            st.sampled_from([0, 0, 0, MINUTE, 4 * MINUTE]),
+        ),
+        max_size=15,
+    )
+)
+def test_reading_only_the_changes_gives_what_reading_everything_does(events):
+    arguments = NUMBERS | {("shop", "other"): 1}, split(0.1, 0.3)
+    following, now = SpendReader(*arguments), MIDNIGHT + DAY - 3 * MINUTE
+    with TemporaryDirectory() as home, State(Path(home)).write() as connection:
+        for number, (bucket, name, clicked, wait) in enumerate(events):
+            shown, now = ticket(number, bucket), now + wait
+            shown.logged["campaign_id"] = name
+            record_impression(connection, shown, now)
+            if clicked:
+                record_click(connection, shown, Budget(None, None), now)
+            changes, whole = (
+                {bucket: spends.tolist() for bucket, spends in reader.read(connection, now).items()}
+                for reader in (following, SpendReader(*arguments))
+            )
+            assert changes == whole
+
+
+def test_the_work_of_reading_spend_again_does_not_grow_with_the_campaigns(tmp_path):
+    numbers, buckets, steps = {("shop", str(number)): number for number in range(500)}, split(0.1, 0.3), []
+    reader = SpendReader(numbers, buckets)
+    with State(tmp_path).write() as connection:
+        for (_, name), number in numbers.items():
+            shown = ticket(number, buckets[0])
+            shown.logged["campaign_id"] = name
+            record_impression(connection, shown, MIDNIGHT)
+        reader.read(connection, MIDNIGHT)
+        record_click(connection, shown, Budget(None, None), MIDNIGHT)
+        connection.set_progress_handler(lambda: steps.append(1), 10)
+        assert reader.read(connection, MIDNIGHT)[buckets[0]]["today_micros"][-2:].tolist() == [0, 1_000_000]
+    assert len(steps) < len(numbers)
+
+
 def test_format_1_keeps_its_spend_and_its_tracking_urls_still_count(tmp_path):
     (tmp_path / "serving").mkdir()
     old = sqlite3.connect(tmp_path / "serving/state.db")
@@ -140,7 +185,8 @@ def test_format_1_keeps_its_spend_and_its_tracking_urls_still_count(tmp_path):
 
     state = State(tmp_path)
 
-    assert read_spends(state.connection, NUMBERS, MIDNIGHT).item() == (4_000_000, 4_000_000, 500_000, 700)
+    spends = SpendReader(NUMBERS).read(state.connection, MIDNIGHT)
+    assert spends[EVERYONE].item() == (4_000_000, 4_000_000, 500_000, 700)
     assert journal.waiting(state) == 5
     with state.write() as connection:
         charges = [
