@@ -49,7 +49,8 @@ def measure(store: EventStore, start: int, end: int, ripeness: Ripeness, terms: 
         _tally(clicks, ripeness.of(clicks, end), terms, end)
         for clicks in scan_clicks(store, KEY, Selection(batch, start, end))
     ]
-    conversions = Attribution(store, batch).conversions(KEY, start, end).filter(pl.col("_home") >= start)
+    conversions = Attribution(store, batch).conversions(KEY, start, end)
+    conversions = conversions.filter(pl.col("_clicked_at") >= start)
     parts += [RESULTS.to_frame(), conversions.group_by(KEY).agg(conversions=pl.len())]
     totals = pl.concat(parts, how="diagonal_relaxed").group_by(KEY).sum()
     return totals.select(RESULTS.names()).cast(RESULTS).sort(KEY)

@@ -14,6 +14,7 @@ from dpa_core.campaigns.book import Book
 from dpa_core.campaigns.publishers import Publisher
 from dpa_core.errors import DpaError
 from dpa_core.section import Section
+from dpa_core.text import one_text
 
 MAX_BYTES = 8 * 2**20
 _MAX_KEY_PARTS = 100
@@ -84,6 +85,10 @@ def _early_mistakes(file: object) -> Iterator[str]:
     for owner, advertiser in _tables(file, "advertisers").items():
         sets, campaign_of = list(_tables(advertiser, "product_sets")), dict[str, str]()
         for campaign, its in _tables(advertiser, "campaigns").items():
+            if its.get("goal") == "broad" and (one_text(owner), one_text(campaign)) != (owner, campaign):
+                key = dotted(["advertisers", owner, "campaigns", campaign])
+                logged = f"{one_text(owner)}/{one_text(campaign)}"
+                yield f"{key}: its clicks would be stored under {logged}, and not be measured; rename it"
             for name, group in _tables(its, "product_groups").items():
                 key = dotted(("advertisers", owner, "campaigns", campaign, "product_groups", name))
                 if campaign_of.setdefault(name, campaign) != campaign:

@@ -49,21 +49,23 @@ def diagnose(
     campaign, offers = inventory.campaigns[number][2], inventory.offers.in_campaign(number)
     products, groups = inventory.offers.products[offers], inventory.offers.groups[offers]
     servable = inventory.shelves.drops[products] == 0
-    stocked = [inventory.groups[group] for group in np.unique(groups[servable])]
+    stocked = np.unique(groups[servable])
 
     blockers = [schedule_reason(campaign, time), _lack_of_products(inventory, advertiser_id, products)]
     warnings = list(known.warnings)
     if inventory.awaits_modifiers(number):
         blockers.append(NO_MODIFIERS)
-    if stocked:
-        empty = campaign.product_groups.keys() - {group.product_group_id for group in stocked}
+    if len(stocked):
+        empty = campaign.product_groups.keys() - {inventory.groups[at].product_group_id for at in stocked}
         warnings += [f"the group {name} has no product that can be shown" for name in sorted(empty)]
         own = [kind for kind in types.values() if kind.name in campaign.types]
-        obstacles = [
-            f"{kind.name} offers nothing, as {why}" for kind in own if (why := kind.obstacle(number))
-        ]
-        (blockers if len(obstacles) == len(own) else warnings).extend(obstacles)
-        pages = list(_closures(inventory, number, max(group.bid_micros for group in stocked), time))
+        obstacles = {kind.name: why for kind in own if (why := kind.obstacle(number))}
+        working = [name for name in campaign.types if name not in obstacles]
+        (warnings if working else blockers).extend(
+            f"{name} offers nothing, as {why}" for name, why in obstacles.items()
+        )
+        highest_bid = inventory.offers.highest_bid(stocked, working or campaign.types)
+        pages = list(_closures(inventory, number, highest_bid, time))
         shut_out = campaign.targeting.sites and all(pages)  # or else sites that nobody has listed are open
         (blockers if shut_out else warnings).extend([why for why in pages if why][:_MOST_PAGES])
 

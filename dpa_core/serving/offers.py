@@ -111,6 +111,9 @@ class Offers:
         """Their offers in the campaigns that run the type, in their order, each at its bid for the type."""
         return _match(products, _TYPE_NUMBERS[dpa_type], *self._tables)
 
+    def highest_bid(self, groups: Ints, dpa_types: Sequence[str]) -> int:
+        return int(self._terms["bid_micros"][groups][:, [_TYPE_NUMBERS[name] for name in dpa_types]].max())
+
     def in_campaign(self, campaign: int) -> NDArray[np.intp]:
         return np.flatnonzero(self._terms["campaign"][self.groups] == campaign)
 

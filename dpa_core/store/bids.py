@@ -56,6 +56,12 @@ class BidLog:
         own = [] if advertiser_id is None else [_CHANGE.advertiser_id == advertiser_id]
         return self._read(_CHANGE.time >= time, *own)
 
+    def in_force_since(self, time: int) -> list[BidChange]:
+        """Oldest first: those that held at that time, however old, and all that have followed."""
+        key = _CHANGE.advertiser_id, _CHANGE.campaign_id, _CHANGE.dpa_type
+        held = sa.select(sa.func.max(_CHANGE.number)).where(_CHANGE.time < time).group_by(*key)
+        return [*self._read(_CHANGE.number.in_(held.correlate(None))), *self.since(time)]
+
     def record(self, changes: Sequence[BidChange]) -> None:
         """All or none. They replace all the modifiers of their campaigns."""
         with self._database.write() as connection:

@@ -15,8 +15,8 @@ import typer
 from dpa_core.errors import DpaError
 from dpa_core.feeds.kinds import KINDS
 from dpa_tasks.cli.allocators import spare_the_allocators
-from dpa_tasks.cli.catalog import printable
 from dpa_tasks.cli.options import AsJson, Home
+from dpa_tasks.printing import printable
 
 if TYPE_CHECKING:
     from dpa_core.catalog.loading import FeedReport, Staged
@@ -168,7 +168,7 @@ def _campaigns(workspace: "Workspace", options: _Options) -> Iterator[_Load]:
     def load(path: Path, _progress: "Progress") -> _Loaded:
         report = load_campaigns(workspace.catalogs, path, options.dry_run)
         if report.edition:
-            adjust_bids(workspace, clock.now())  # a new broad campaign cannot bid until then
+            adjust_bids(workspace, clock.now(), move=False)  # a new broad campaign cannot bid until then
         return _Loaded(_lines(report.summary(), options), {"file": report.source, **asdict(report)})
 
     yield load

@@ -123,10 +123,65 @@ def test_conversion_prospecting_is_corrected_against_the_modifier_of_its_time(sh
     assert by_type(adjust_bids(shop, T0 + DAY))["conversion"].estimate == pytest.approx(500 / 1010, rel=1e-4)
 
 
+def test_modifiers_that_were_frozen_for_long_still_price_their_clicks(shop):
+    first = by_type(adjust_bids(shop, T0 - 90 * DAY))["conversion"]
+    buy(shop, "conversion", 10_000, 490, cost=round(0.1 * 10 * first.modifier, 6))
+    assert by_type(adjust_bids(shop, T0 + DAY))["conversion"].estimate == pytest.approx(500 / 1010, rel=1e-4)
+
+
+def test_a_new_target_counts_from_its_own_time(shop):
+    first = by_type(adjust_bids(shop, T0 - 2 * HOUR))["conversion"]
+    book(shop, BROAD.replace("target_cpa = 10", "target_cpa = 20"))
+    adjust_bids(shop, T0 - HOUR)
+    buy(shop, "conversion", 10_000, 490, cost=round(0.1 * 20 * first.modifier, 6))
+    assert by_type(adjust_bids(shop, T0 + DAY))["conversion"].estimate == pytest.approx(500 / 1010, rel=1e-4)
+
+
+def test_a_new_type_is_no_step_for_the_others(shop):
+    book(shop, f'{BROAD}dpa_types = ["search"]')
+    (first,) = adjust_bids(shop, T0)
+    book(shop, f'{BROAD}dpa_types = ["search", "location"]')
+    changes = by_type(adjust_bids(shop, T0 + HOUR))
+    assert (changes["search"].modifier, changes["location"].previous) == (first.modifier, None)
+
+
+def test_loading_campaigns_moves_no_frozen_bid(dpa, tracked, tmp_path):
+    stock(tracked, "shop", ["p"])
+    book(tracked, BROAD)
+    frozen = adjust_bids(tracked, T0)
+    (tmp_path / "campaigns.toml").write_text(BROAD + BROAD.replace(".all", ".more"))
+    assert dpa("ingest", "campaigns", tmp_path / "campaigns.toml").returncode == 0
+    in_force = list(BidLog(tracked.database).in_force().values())
+    assert (in_force[:7], len(in_force)) == (frozen, 14)
+
+
+def test_a_conversion_counts_only_with_the_click_that_paid_for_it(shop):
+    clicks = {"campaign_id": "all", "dpa_type": "search", "cost": 1}
+    load(shop, "clicks", timestamp=[0, 20 * DAY], user_id=["before", "within"], **clicks)
+    load(shop, "conversions", timestamp=25 * DAY, user_id=["before", "within"])
+    change = by_type(adjust_bids(shop, T0 + 40 * DAY))["search"]
+    assert (change.clicks, change.conversions) == (1, 1)
+
+
+def test_a_name_that_the_event_store_would_change_is_refused(shop):
+    with pytest.raises(DpaError, match="stored under shop/2, and not be measured; rename it"):
+        book(shop, BROAD.replace(".all", '."2.0"'))
+
+
+def test_its_diagnosis_compares_floors_with_what_it_bids(workspace):
+    pages = 'targeting.sites = ["news.example"]\n[publishers."news.example"]\nfloor_price = 1'
+    marketplace.fill(workspace, BROAD.replace("shop", "books") + f'dpa_types = ["search"]\n{pages}')
+    adjust_bids(workspace, marketplace.NOW)
+    (blocker,) = marketplace.engine(workspace).diagnose("books", "all", marketplace.NOW).blockers
+    assert blocker.startswith("its highest bid, 0.") and "below the floor of news.example, 1.00" in blocker
+
+
 def test_a_newcomer_with_a_high_target_starts_at_the_networks_price():
     known = cells(clicks=1000, ripe_clicks=1000, conversions=99, ripe_micros=500e6).select(*RESULTS)
     sofas = pl.select(
-        advertiser_id=pl.lit("sofas"), campaign_id=pl.lit("c"), dpa_type=pl.lit("search"),
+        advertiser_id=pl.lit("sofas"),
+        campaign_id=pl.lit("c"),
+        dpa_type=pl.lit("search"),
         target_cpa_micros=400_000_000,
     )
     (rate,) = estimate(known, sofas, BroadAudienceSettings())["estimate"]
