@@ -130,21 +130,21 @@ def _run_with_history(log: Path, events: int, users: int) -> Timing:
     random = np.random.default_rng(1)
     with scratch_workspace(_UNTUNED) as workspace:
         each_day = events // 4 // len(_EARLIER_DAYS)
-        earlier = ((chunk, days) for days in _EARLIER_DAYS for chunk in _read(log, each_day))
+        earlier = (chunk for days in _EARLIER_DAYS for chunk in window(each_day, days))
         _load(workspace, earlier, users, random)
         dpa(workspace, "run", "click", "--until", iso(START - DAY))
-        _load(workspace, ((chunk, 0) for chunk in _read(log, events)), users, random)
+        _load(workspace, _read(log, events), users, random)
         return _run(workspace, events)
 
 
 def _load(
-    workspace: Workspace, chunks: Iterable[tuple[pl.DataFrame, int]], users: int, random: np.random.Generator
+    workspace: Workspace, chunks: Iterable[pl.DataFrame], users: int, random: np.random.Generator
 ) -> None:
     clicks = []
 
     def impressions() -> Iterator[pl.DataFrame]:
-        for chunk, days_earlier in chunks:
-            shown, clicked = without_history(chunk, users, days_earlier, random)
+        for chunk in chunks:
+            shown, clicked = without_history(chunk, users, random)
             clicks.append(clicked)
             yield shown
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from dpa_core.clock import MINUTE
+from dpa_core.clock import DAY, MINUTE
 from dpa_core.features.history import HISTORY_FEATURES
 
 START = 1_767_571_200_000_000  # 2026-01-05
@@ -30,10 +30,13 @@ PRODUCT_FEATURES = {
 _CHUNK = 400_000
 
 
-def window(events: int) -> Iterator[pl.DataFrame]:
+def window(events: int, days_earlier: int = 0) -> Iterator[pl.DataFrame]:
     """Impressions of one 15-minute window, in chunks. Popularity is Zipfian, and about 3% are clicked."""
     random = np.random.default_rng(0)
     effects = random.normal(0, 1, (4, PRODUCTS))
+    if days_earlier:  # other events of the same world
+        random = np.random.default_rng(days_earlier)
+    start = START - days_earlier * DAY
     for first in range(0, events, _CHUNK):
         size = min(_CHUNK, events - first)
         draws = {
@@ -48,8 +51,10 @@ def window(events: int) -> Iterator[pl.DataFrame]:
             for name, parts in draws.items()
         }
         yield pl.select(
-            event_id=pl.format("e{}", pl.int_range(first, first + size)),
-            timestamp=pl.lit(pl.Series(START + random.integers(0, 15 * MINUTE, size))).cast(
+            event_id=pl.format(
+                f"e{{}}-{days_earlier}" if days_earlier else "e{}", pl.int_range(first, first + size)
+            ),
+            timestamp=pl.lit(pl.Series(start + random.integers(0, 15 * MINUTE, size))).cast(
                 pl.Datetime("us", "UTC")
             ),
             clicked=pl.lit(pl.Series(random.random(size) < 1 / (1 + np.exp(-logit)))).cast(pl.Int8),
@@ -62,14 +67,12 @@ def window(events: int) -> Iterator[pl.DataFrame]:
 
 
 def without_history(
-    chunk: pl.DataFrame, users: int, days_earlier: int, random: np.random.Generator
+    chunk: pl.DataFrame, users: int, random: np.random.Generator
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The impressions as a log has them that names its users and supplies no history, and their clicks."""
     user = (users * random.random(chunk.height) ** 1.5).astype(np.int64)  # some are far busier than others
     product = pl.col("product_id").cast(pl.Int64)
     impressions = chunk.drop(HISTORY_FEATURES, strict=False).with_columns(
-        pl.col("timestamp") - pl.duration(days=days_earlier),
-        pl.col("event_id") + f"-{days_earlier}",
         user_id=pl.format("u{}", pl.Series(user)),
         category=(product % USER_FEATURES["user_clicked_category"][1]).cast(pl.String),
         product_category=(product % USER_FEATURES["user_clicked_product_category"][1]).cast(pl.String),
