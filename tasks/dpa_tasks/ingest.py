@@ -13,6 +13,7 @@ from dpa_core.feeds.mapping import Mapping
 from dpa_core.serving.state.database import State
 from dpa_core.serving.state.journal import drain
 from dpa_core.workspace import Workspace
+from dpa_tasks.printing import printable
 
 
 def ingest_file(
@@ -65,9 +66,7 @@ def summary(report: IngestReport) -> list[str]:
     batches = ", ".join(f"batch {number}" for number in report.batches.values())
     lines = [f"{report.source}: {counts}" + (f" ({batches})." if batches else ".")]
     if report.ignored:
-        ignored = (
-            f"{count:,} {why if why.isprintable() else repr(why)}" for why, count in report.left_out.items()
-        )
+        ignored = (f"{count:,} {printable(why)}" for why, count in report.left_out.items())
         lines.append(f"Ignored: {', '.join(ignored)}.")
     lines += [f"{report.reasons[bad.cause]:,} like {bad.describe()}." for bad in report.examples]
     if report.rejects_file:

@@ -7,13 +7,14 @@ from matplotlib.figure import Figure
 
 from dpa_core.evaluation.backtest import Backtest
 from dpa_core.evaluation.intervals import Estimate
-from dpa_tasks.backtests.tables import printable, value_of
+from dpa_tasks.backtests.tables import value_of
+from dpa_tasks.printing import label
 
 
 def lifts_plot(backtest: Backtest) -> Figure:
     added = backtest.selection.added if backtest.selection else []
     results = [*(each.test for each in added if each.test), backtest.configured]
-    labels = [*(f"+ {printable(each.feature)}" for each in added), "as configured"]
+    labels = [*(f"+ {label(each.feature)}" for each in added), "as configured"]
     figure = Figure((9, 1.6 + 0.4 * len(labels)), layout="constrained")
     auc, loss = figure.subplots(1, 2, sharey=True)
     _draw(auc, labels, [each.auc_lift for each in results], 0)
@@ -27,7 +28,7 @@ def lifts_plot(backtest: Backtest) -> Figure:
 
 
 def segments_plot(backtest: Backtest) -> Figure:
-    labels = [f"{printable(each.column)}: {value_of(each)}" for each in backtest.segments]
+    labels = [f"{label(each.column)}: {value_of(each)}" for each in backtest.segments]
     figure = Figure((8, 1.4 + 0.22 * len(labels)), layout="constrained")
     axes = figure.subplots()
     axes.set_xscale("log", base=2)

@@ -7,8 +7,7 @@ from dpa_core.evaluation.backtest import Backtest
 from dpa_core.evaluation.calibration import Segment
 from dpa_core.evaluation.intervals import Estimate
 from dpa_core.evaluation.selection import Result, Selection
-
-_LONGEST_VALUE = 40
+from dpa_tasks.printing import label
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def tables(backtest: Backtest) -> list[Table]:
         ("Segment", "Value", "Examples", "Observed", "Predicted", "Predicted/observed"),
         [
             (
-                printable(each.column),
+                label(each.column),
                 value_of(each),
                 f"{each.examples:,}",
                 f"{each.observed:,}",
@@ -62,16 +61,10 @@ def tables(backtest: Backtest) -> list[Table]:
     return [table for table in (periods, models, *selection, calibration) if table.rows]
 
 
-def printable(text: str) -> str:
-    """Users' text must not drive the terminal, nor stretch a table."""
-    text = text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
-    return text if text.isprintable() else repr(text)
-
-
 def value_of(segment: Segment) -> str:
     if segment.others:
         return f"({segment.others:,} more)"
-    return "(missing)" if segment.value is None else printable(segment.value)
+    return "(missing)" if segment.value is None else label(segment.value)
 
 
 def _selection(selection: Selection) -> Iterator[Table]:
@@ -82,7 +75,7 @@ def _selection(selection: Selection) -> Iterator[Table]:
         [
             (
                 f"{number} ({'+'.join(map(str, range(1, number + 1)))})",
-                printable(each.feature),
+                label(each.feature),
                 *_lifts(each.test),
                 _estimate(each.validation_gain),
             )
@@ -94,7 +87,7 @@ def _selection(selection: Selection) -> Iterator[Table]:
         "not_selected",
         "Not selected: the gain is too small, or may be chance",
         ("User feature", "Gain on validation"),
-        [(printable(each.feature), _estimate(each.validation_gain)) for each in selection.rejected],
+        [(label(each.feature), _estimate(each.validation_gain)) for each in selection.rejected],
     )
 
 

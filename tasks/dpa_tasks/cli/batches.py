@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from dpa_core import clock
 from dpa_tasks.cli.options import AsJson, Home
+from dpa_tasks.printing import printable
 
 if TYPE_CHECKING:
     from dpa_core.store.batch_log import Batch
@@ -38,7 +39,7 @@ def _cells(batch: "Batch") -> tuple[str, ...]:
         *(str(batch.number), batch.kind, batch.source, clock.iso(batch.loaded_at), f"{batch.events:,}"),
         *(clock.iso(batch.first_time), clock.iso(batch.last_time), retracted),
     )
-    return tuple(cell if cell.isprintable() else repr(cell) for cell in cells)  # no driving the terminal
+    return tuple(map(printable, cells))
 
 
 def _as_json(batch: "Batch") -> dict[str, object]:

@@ -12,6 +12,7 @@ import typer
 from dpa_core.clock import iso
 from dpa_core.errors import DpaError
 from dpa_tasks.cli.options import AsJson, Home
+from dpa_tasks.printing import printable
 
 if TYPE_CHECKING:
     from dpa_core.store.editions import Edition, Kind
@@ -138,11 +139,6 @@ def export(
         rows = rows.filter(pl.col("unservable").is_not_null())
     write_csv(as_table(rows, advertiser), sys.stdout.buffer)
     sys.stdout.buffer.flush()
-
-
-def printable(text: str) -> str:
-    """Control characters are escaped, so a cell cannot drive the terminal."""
-    return text if text.isprintable() else repr(text)
 
 
 def _live(workspace: "Workspace", kind: "Kind", advertiser: str) -> "Edition":

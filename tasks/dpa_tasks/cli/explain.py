@@ -12,6 +12,7 @@ import typer
 from dpa_core import clock
 from dpa_core.errors import DpaError
 from dpa_tasks.cli.options import AsJson, Home
+from dpa_tasks.printing import printable
 
 if TYPE_CHECKING:
     from dpa_core.serving.asking import Asked
@@ -58,7 +59,7 @@ def explain(
         print(json.dumps(list(map(asdict, answers)), indent=2))
     else:
         lines = lines or ["There are no campaigns. Load some with `dpa ingest campaigns`."]
-        print("\n".join(line if line.isprintable() else repr(line) for line in lines))
+        print("\n".join(map(printable, lines)))
 
 
 def _runtime(home: Path | None) -> "Runtime":

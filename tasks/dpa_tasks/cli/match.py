@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dpa_tasks.cli.options import AsJson, Home
+from dpa_tasks.printing import printable
 
 if TYPE_CHECKING:
     from dpa_core.catalog.matching import Match
@@ -36,7 +37,7 @@ def match(
 
 
 def _lines(match: "Match") -> Iterator[str]:
-    name = match.advertiser if match.advertiser.isprintable() else repr(match.advertiser)
+    name = printable(match.advertiser)
     if match.rate is None:
         yield f"{name}: {match.events:,} pixel events, and no catalog."
         return

@@ -9,8 +9,8 @@ import typer
 
 from dpa_core.clock import to_micros
 from dpa_core.errors import DpaError
-from dpa_tasks.cli.catalog import printable
 from dpa_tasks.cli.options import AsJson, Home, time_option
+from dpa_tasks.printing import printable
 
 logger = logging.getLogger(__name__)
 

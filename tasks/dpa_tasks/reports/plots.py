@@ -22,7 +22,7 @@ from dpa_core.reporting.experiment import Comparison
 from dpa_core.reporting.figures import Lift
 from dpa_core.reporting.report import Report
 from dpa_core.reporting.targets import Target
-from dpa_tasks.backtests.tables import printable
+from dpa_tasks.printing import label
 from dpa_tasks.reports.wording import TYPE_NAMES, type_name
 
 P = ParamSpec("P")
@@ -85,7 +85,7 @@ def site_lifts(comparison: Comparison) -> Figure:
     figure = Figure((_WIDTH, 1.2 + 0.24 * len(sites)), layout="constrained")
     for axes, name in zip(figure.subplots(1, 3, sharey=True), names, strict=True):
         _draw_lifts(axes, range(len(sites)), [getattr(site.lifts, name) for site in sites], upright=False)
-        axes.set_yticks(range(len(sites)), [printable(site.site or "(no site)") for site in sites])
+        axes.set_yticks(range(len(sites)), [label(site.site or "(no site)") for site in sites])
         axes.set(title=f"{names[name]} lift", ylim=(len(sites) - 0.5, -0.5))
     figure.legend(handles=_lift_keys(), loc="outside lower center", ncols=2)
     return figure
@@ -130,7 +130,7 @@ def cpa_against_target(targets: Sequence[Target]) -> Figure:
     axes.hlines(rows, np.fmin(lows, values), np.fmax(highs, values), colours, linewidth=1.6)
     axes.scatter(values, rows, 26, colours, zorder=3)
     names = (" / ".join(filter(None, [each.advertiser_id, each.campaign_id])) for each in targets)
-    axes.set_yticks(rows, list(map(printable, names)))
+    axes.set_yticks(rows, list(map(label, names)))
     axes.set(title="CPA as a multiple of its target", ylim=(len(targets) - 0.5, -0.5))
     axes.set_xlim(0, max(2, 1.4 * values.max()))
     axes.xaxis.set_major_formatter(lambda ratio, _: f"{ratio:g}×")
@@ -188,5 +188,5 @@ def _partial_key(days: Sequence[Day]) -> list[Patch]:
     return [Patch(color=_SAND, label="Partial day")] if any(day.partial for day in days) else []
 
 
-def _dot(colour: str, label: str) -> Line2D:
-    return Line2D([], [], color=colour, marker="o", linestyle="", label=label)
+def _dot(colour: str, name: str) -> Line2D:
+    return Line2D([], [], color=colour, marker="o", linestyle="", label=name)
