@@ -47,13 +47,14 @@ class Archive:
             return content.read()
 
     def add(self, title: str, last_day: str, files: Mapping[str, str]) -> Filed:
+        """The files of a known report are written again, as a removal may have stopped halfway."""
         key = sha256("".join(files.values()).encode()).hexdigest()[:16]
-        if known := self.find(key):
-            return self.update(replace(known, made_at=clock.now()))
         filed = Filed(key, title, last_day, [*files], clock.now())
         for name, text in files.items():
             with self.workspace.files.create(filed.name_of(name)) as file:
                 file.write(text.encode())
+        if known := self.find(key):
+            return self.update(replace(known, made_at=filed.made_at))
         with self.workspace.database.write() as connection:
             connection.execute(reports.insert().values(asdict(filed)))
         return filed

@@ -50,19 +50,22 @@ class Design:
         return [(name, self.control) for name in self.buckets if self.control and name != self.control]
 
     def trending_pair(self) -> tuple[str, str] | None:
-        """The most alike of the buckets with Trending-Prospecting and without, else the only pair."""
-        only = self.pairs[0] if len(self.pairs) == 1 else None
+        """The most alike of the buckets with Trending-Prospecting and without, else test and control."""
+        named = [pair for pair in self.pairs if len(self.pairs) == 1 or pair[0].lower() == "test"]
+        plain = named[0] if len(named) == 1 else None
         if self.planned.keys() >= set(self.buckets):
             traits = {name: _traits(self.planned[name]) for name in self.buckets}
+        elif plain:
+            return plain
         else:
-            served = () if only else self.tallies.types.filter(dpa_type="trending")["bucket"].to_list()
+            served = self.tallies.types.filter(dpa_type="trending")["bucket"].to_list()
             traits = {name: {"trending"} if name in served else set() for name in self.buckets}
         ranked = sorted(
             ((len(traits[one] ^ traits[other]), self.control not in (one, other)), (one, other))
             for one, other in permutations(self.buckets, 2)
             if "trending" in traits[one] - traits[other]
         )
-        return ranked[0][1] if ranked and (len(ranked) == 1 or ranked[0][0] < ranked[1][0]) else only
+        return ranked[0][1] if ranked and (len(ranked) == 1 or ranked[0][0] < ranked[1][0]) else plain
 
 
 def find_design(tallies: Tallies, settings: ExperimentSettings, question: Question) -> Design | None:
@@ -72,11 +75,18 @@ def find_design(tallies: Tallies, settings: ExperimentSettings, question: Questi
         if question != Question():
             raise DpaError("No event of this period has a bucket, so there is no experiment to choose from.")
         return None
+    tallies = _with_unlabelled_kinds_joined(tallies)
     chosen, flags = _choose_experiment(tallies, settings, question.experiment)
     if chosen is not None:
         tallies = tallies.where(pl.col("experiment_id") == chosen)
     seen = set(tallies.days["bucket"])
-    if not (chosen == settings.id if chosen else seen <= settings.buckets.keys()):
+    if settings.id and not _describes(settings, chosen, seen):
+        text = (
+            f"[experiment] in dpa.toml is not used. It has the id {_listed([settings.id])} and the buckets "
+            f"{_listed(sorted(settings.buckets))}, and the log has {_listed(sorted(seen))}"
+            f"{f' under the id {_listed([chosen])}' if chosen else ''}."
+        )
+        flags.append(Flag("settings_unused", text, warning=not chosen or chosen == settings.id))
         settings = NO_EXPERIMENT
     buckets = sorted(seen | settings.buckets.keys())
     for name in filter(None, [question.control, question.test, *(question.shares or ())]):
@@ -94,14 +104,34 @@ def find_design(tallies: Tallies, settings: ExperimentSettings, question: Questi
     return Design(chosen or None, tallies, settings.buckets, buckets, control, sizes, tuple(flags))
 
 
+def _with_unlabelled_kinds_joined(tallies: Tallies) -> Tallies:
+    """Where whole kinds of event have buckets and no `experiment_id`, they are of the only experiment."""
+    named = tallies.days.filter(pl.col("experiment_id") != "")
+    unnamed = tallies.days.filter(experiment_id="")
+    kinds = ("requests", "impressions", "clicks", "conversions")
+    mixed = any(named[kind].sum() and unnamed[kind].sum() for kind in kinds)
+    same_buckets = set(unnamed["bucket"]) <= set(named["bucket"])
+    ids = named["experiment_id"].unique()
+    return tallies.under(ids[0]) if len(ids) == 1 and same_buckets and not mixed else tallies
+
+
+def _describes(settings: ExperimentSettings, chosen: str | None, seen: set[str]) -> bool:
+    if chosen:
+        return chosen == settings.id and not seen.isdisjoint(settings.buckets)
+    return seen <= settings.buckets.keys()
+
+
 def _choose_experiment(
     tallies: Tallies, settings: ExperimentSettings, asked: str | None
 ) -> tuple[str | None, list[Flag]]:
     """The empty id is that of events with none. None means all events, whatever their ids."""
-    seen = tallies.days.group_by("experiment_id").agg(whole=pl.col("bucket").n_unique() > 1)
+    seen = tallies.days.group_by("experiment_id").agg(
+        whole=pl.col("bucket").n_unique() > 1, ads=(pl.col("impressions") + pl.col("clicks")).sum() > 0
+    )
     ends = tallies.spans.group_by("experiment_id").agg(pl.col("last").max())
     seen = seen.join(ends, on="experiment_id", how="left")
-    ids = list(seen.sort("whole", "last", "experiment_id", descending=True, nulls_last=True)["experiment_id"])
+    seen = seen.sort("whole", "ads", "last", "experiment_id", descending=True, nulls_last=True)
+    ids = list(seen["experiment_id"])
     if asked is not None and asked not in ids:
         raise DpaError(f"No event of this period has the experiment_id {asked!r}. They have {_listed(ids)}.")
     if asked is not None or len(ids) == 1:

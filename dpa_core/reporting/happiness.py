@@ -57,11 +57,9 @@ def _happiness(
 ) -> Happiness:
     rows = tallies.advertisers.filter(pl.col("advertiser_id") != "")
     measured, reference = (Sums.by(rows.filter(pl.col(column) == side), "advertiser_id") for side in sides)
-    pairs = {
-        name: (own, reference[name])
-        for name, own in measured.items()
-        if name in reference and own.conversions.any() and reference[name].conversions.any()
-    }
+    both = {name: (own, reference[name]) for name, own in measured.items() if name in reference}
+    priced = {name: pair for name, pair in both.items() if all(map(_has_cost, pair))}
+    pairs = {name: pair for name, pair in priced.items() if all(side.conversions.any() for side in pair)}
     members = [
         _member(name, *pair, limit)
         for name, pair in pairs.items()
@@ -70,14 +68,15 @@ def _happiness(
     members.sort(key=lambda member: -member.spend_micros)
     spend = sum(member.spend_micros for member in members)
     if not spend:
-        what = "the dpa_type" if column == "dpa_type" else "the bucket"
-        reason = (
-            f"no ad has {what} {sides[0]}"
-            if not measured
-            else "the advertisers that count have no spend"
-            if members
-            else f"no advertiser has {least} conversions in each of {sides[0]} and {sides[1]}"
-        )
+        each = f"in each of {sides[0]} and {sides[1]}"
+        if not measured:
+            reason = f"no ad has the {column} {sides[0]}"
+        elif members:
+            reason = "the advertisers that count have no spend"
+        elif both and not priced:
+            reason = f"no advertiser has clicks with a cost {each}"
+        else:
+            reason = f"no advertiser has {least} conversions {each}"
         return Happiness(Figure(reason=reason), *sides, float(limit))
     share = sum(member.spend_micros for member in members if member.happy) / spend
     spread = (sum(pairs[member.advertiser_id][side].conversions for member in members) for side in (0, 1))
@@ -87,6 +86,11 @@ def _happiness(
         figure = _with_interval(share, _resample(list(pairs.values()), float(limit), least))
     coverage = spend / sum(int(own.spend_micros.sum()) for own in measured.values())
     return Happiness(figure, *sides, float(limit), coverage, tuple(members))
+
+
+def _has_cost(side: Sums) -> bool:
+    """Otherwise its CPA would pass for zero, which nothing set against it could match."""
+    return bool(side.clicks.any() or side.spend_micros.any()) and not side.cost_unknown
 
 
 def _member(name: str, own: Sums, reference: Sums, limit: Fraction) -> Member:
@@ -120,4 +124,4 @@ def _with_interval(share: float, resampled: NDArray[np.float64]) -> Figure:
     """
     low, middle, high = np.quantile(resampled, [SIGNIFICANCE / 2, 0.5, 1 - SIGNIFICANCE / 2]).tolist()
     shift = share - middle
-    return Figure(share, max(low + min(shift, 0), 0), min(high + max(shift, 0), 1))
+    return Figure(share, max(low + min(shift, 0), 0.0), min(high + max(shift, 0), 1.0))

@@ -6,7 +6,6 @@ from typing import Self
 from dpa_core.reporting.figures import ByGroup, ChiSquared, Figure, Lift, Ratio, error_from_larger
 from dpa_core.reporting.tallies import Sums
 
-_NO_COST = "no click has a cost"
 _NO_SHARES = "the buckets' shares are not known"
 _MOST_UNREQUESTED = 0.01
 
@@ -33,8 +32,8 @@ class Performance:
             impressions=int(sums.impressions.sum()),
             clicks=int(sums.clicks.sum()),
             conversions=int(sums.conversions.sum()),
-            spend_micros=None if _cost_unknown(sums) else int(sums.spend_micros.sum()),
-            ctr=replace(ctr, high=min(ctr.high, 1)) if ctr.value and ctr.high and ctr.value <= 1 else ctr,
+            spend_micros=None if sums.cost_unknown else int(sums.spend_micros.sum()),
+            ctr=replace(ctr, high=min(ctr.high, 1.0)) if ctr.value and ctr.high and ctr.value <= 1 else ctr,
             cpc_micros=_cpc(sums).figure(),
             revenue_per_request_micros=_revenue_per_request(sums).figure(),
             cpa_micros=_cpa(sums).figure(),
@@ -91,7 +90,7 @@ def _cpc(sums: Sums) -> Ratio:
 
 
 def _revenue_per_request(sums: Sums) -> Ratio:
-    patchy = sums.unrequested.sum() > _MOST_UNREQUESTED * sums.impressions.sum()
+    patchy = sums.unrequested.sum() > _MOST_UNREQUESTED * (sums.impressions + sums.clicks).sum()
     reason = _none(sums.requests, "requests logged") or (
         "some days have no requests logged" if patchy else None
     )
@@ -99,8 +98,7 @@ def _revenue_per_request(sums: Sums) -> Ratio:
 
 
 def _cost_unknown(sums: Sums) -> str | None:
-    unknown = sums.clicks.any() and (sums.unpriced == sums.clicks).all() and not sums.spend_micros.any()
-    return _NO_COST if unknown else None
+    return "no click has a cost" if sums.cost_unknown else None
 
 
 def _none(counts: ByGroup, what: str) -> str | None:

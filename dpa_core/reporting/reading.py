@@ -20,6 +20,8 @@ _LONGEST_LAG = MAX_DELAY // HOUR + 1
 _DELAYS_OVER = 45 * DAY
 """The newest clicks, on which delays are measured. Some must be old enough to show the longest."""
 _MIN_DELAYS = 10
+_MISSED = 10
+"""When so many conversions were due since the last one, and none came, their log lags behind the clicks'."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Arrival:
     """How soon conversions follow their clicks."""
 
     now: int
-    """The time of the newest event."""
+    """The time of the newest event, or of the newest conversion if their log lags."""
     by_lag: Shares | None
     """The share that has come so many hours after the click. None with too few to measure."""
     clicks: pl.DataFrame
@@ -40,7 +42,8 @@ class Arrival:
         hours = self.clicks.filter(pl.col("hour") * HOUR // DAY == day // DAY).sort("hour")
         if self.by_lag is None or hours.is_empty():
             return None if hours.height else 1.0
-        arrived = self.by_lag[(self.now // HOUR - hours["hour"]).clip(0, _LONGEST_LAG).to_numpy()]
+        ages = (self.now // HOUR - hours["hour"]).to_numpy()
+        arrived = self.by_lag[ages.clip(0, _LONGEST_LAG)] * (ages >= 0)
         return float(arrived @ hours["clicks"].to_numpy() / hours["clicks"].to_numpy().sum())
 
 
@@ -58,8 +61,8 @@ class Reading:
             yield requests.with_columns(
                 **own, request_id="event_id", requests=True, anonymous_requests=anonymous
             )
+        unrequested = ~day_of("timestamp").is_in(requested.implode())
         for impressions in self.store.scan("impressions", _CONTEXT, self.selection, ordered=False):
-            unrequested = ~day_of("timestamp").is_in(requested.implode())
             yield impressions.with_columns(
                 **own, impressions=True, unrequested=unrequested, anonymous=anonymous
             )
@@ -70,6 +73,7 @@ class Reading:
                 clicks=new,
                 spend_micros="cost_micros",
                 unpriced=new & pl.col("cost_micros").is_null(),
+                unrequested=new & unrequested,
                 anonymous=new & anonymous,
             )
         yield from (
@@ -101,16 +105,19 @@ class Reading:
 
     def arrival(self) -> Arrival:
         """Measured on the newest data, whatever the period, each lag on the clicks old enough to show it."""
-        spans = filter(None, map(self._span, (*_TRAFFIC, *self._conversion_kinds)))
-        now = max((last for _, last in spans), default=0)
+        now = self._newest((*_TRAFFIC, *self._conversion_kinds))
         recent = Selection(self.selection.batch, now - _DELAYS_OVER)
         clicked, converted = pl.col("_counted_at") // HOUR, pl.col("_time") // HOUR
         clicks = _count(self.store.scan("clicks", [], recent, False), pl.col("timestamp") // HOUR)
         linked = (each.drop_nulls("_clicked_at") for each in self._conversions((), recent))
         lags = _count(linked, (converted - clicked).clip(0, _LONGEST_LAG))
-        delays = Delays(dict(lags.iter_rows()), dict(clicks.iter_rows()), int(clicks["len"].sum()))
-        measured = lags["len"].sum() >= _MIN_DELAYS
-        by_lag = delays.arrived_by(now // HOUR, _LONGEST_LAG, None)[0] if measured else None
+        last = self._newest(self._conversion_kinds)
+        covered = clicks.filter(pl.col("value") <= last // HOUR)
+        conversions, before, total = (int(each["len"].sum()) for each in (lags, covered, clicks))
+        lagging = conversions * (total - before) > _MISSED * before
+        now, trials = (last, covered) if lagging else (now, clicks)
+        delays = Delays(dict(lags.iter_rows()), dict(trials.iter_rows()), int(trials["len"].sum()))
+        by_lag = delays.arrived_by(now // HOUR, _LONGEST_LAG, None)[0] if conversions >= _MIN_DELAYS else None
         return Arrival(now, by_lag, clicks.select(hour="value", clicks="len"))
 
     @cached_property
@@ -143,6 +150,9 @@ class Reading:
             yield start
             covered = start + MAX_DELAY
             due = replace(due, start=covered - MAX_SKEW)  # one stamped before its click falls due later
+
+    def _newest(self, kinds: tuple[str, ...]) -> int:
+        return max((last for _, last in filter(None, map(self._span, kinds))), default=0)
 
     def _span(self, kind: str) -> tuple[int, int] | None:
         return self.store.span(kind, Selection(self.selection.batch))

@@ -36,10 +36,17 @@ class Sums:
     unpriced: Counts
     """Clicks with no cost."""
     unrequested: Counts
-    """Impressions of days on which no request is logged."""
+    """Impressions and clicks of days on which no request is logged."""
     anonymous: Counts
     """Impressions and clicks with no user."""
     anonymous_requests: Counts
+
+    @property
+    def cost_unknown(self) -> bool:
+        """There are clicks, and none has a cost. That is no spend of zero."""
+        return bool(
+            self.clicks.any() and (self.unpriced == self.clicks).all() and not self.spend_micros.any()
+        )
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:
@@ -111,6 +118,12 @@ class Tallies:
     def where(self, condition: pl.Expr) -> Self:
         """Takes a condition on `experiment_id` and `bucket`."""
         return type(self)(*(table.filter(condition) for table in vars(self).values()))
+
+    def under(self, experiment_id: str) -> Self:
+        """With every event in that experiment."""
+        return type(self)(
+            *(each.with_columns(experiment_id=pl.lit(experiment_id)) for each in vars(self).values())
+        )
 
     def users_of(self, bucket: str, asked: bool) -> Counts:
         """By group."""

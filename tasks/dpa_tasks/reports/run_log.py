@@ -89,8 +89,9 @@ def _metrics(report: Report) -> Iterator[tuple[str, float]]:
     }
     for name, value in vars(report.performance).items():
         figures[name] = value if isinstance(value, Figure) else Figure(value)
-    for each in report.experiment.comparisons if report.experiment else ():
+    for place, each in enumerate(report.experiment.comparisons if report.experiment else (), 1):
         bucket = re.sub(r"[^\w-]", "_", each.test)[:_LONGEST_NAME]
+        bucket += "" if bucket == each.test else f".{place}"  # or two names could become one
         lifts = vars(each.lifts).items()
         figures |= {f"{bucket}/{name}_lift": lift for name, lift in lifts if isinstance(lift, Figure)}
     for name, figure in figures.items():

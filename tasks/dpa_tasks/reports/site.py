@@ -1,6 +1,7 @@
 """Stored reports beside the models' health, as a web app for Airflow to mount. It computes no report."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from http import HTTPStatus
 from pathlib import Path, PurePath
@@ -37,9 +38,11 @@ def create_site(check_access: Callable[..., object]) -> FastAPI:
     @site.get("/reports/{key}/{file}")
     def report_file(key: str, file: str) -> Response:
         archive = Archive(Workspace.open())
-        if (filed := archive.find(key)) is None or file not in filed.files:
-            raise HTTPException(HTTPStatus.NOT_FOUND, "There is no such report. It may have expired.")
-        return Response(archive.read(filed, file), media_type=_TYPES[PurePath(file).suffix], headers=_PRIVATE)
+        if (filed := archive.find(key)) and file in filed.files:
+            with suppress(FileNotFoundError):
+                content = archive.read(filed, file)
+                return Response(content, media_type=_TYPES[PurePath(file).suffix], headers=_PRIVATE)
+        raise HTTPException(HTTPStatus.NOT_FOUND, "There is no such report. It may have expired.")
 
     @site.exception_handler(DpaError)
     def refuse(_: Request, error: DpaError) -> Response:

@@ -112,7 +112,9 @@ def _headline(comparison: Comparison, experiment: Experiment) -> str:
 def _outcome(lift: Lift) -> str:
     if lift.value is None:
         return "{} cannot be compared"
-    if lift.significant or lift.value == -100:
+    if lift.value == -100:  # a fact, which no test stands behind
+        return "{} at zero"
+    if lift.significant:
         return f"{{}} {'up' if lift.value > 0 else 'down'} {abs(lift.value):,.1f}%"
     return "too little data on {}" if lift.p_value is None else "no clear change in {}"
 

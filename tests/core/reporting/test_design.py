@@ -5,7 +5,7 @@ from dpa_core.clock import DAY, HOUR
 from dpa_core.errors import DpaError
 from dpa_core.reporting import build_report
 from tests.ad_logs import Log, experiment, flags, two_buckets
-from tests.scenario import configure
+from tests.scenario import configure, load
 
 
 def crowd(workspace, requests, **buckets):
@@ -127,3 +127,31 @@ def test_a_question_that_the_log_cannot_answer_is_refused(workspace):
     ):
         with pytest.raises(DpaError, match=remedy):
             build_report(workspace, **question)
+
+
+def test_kinds_of_event_that_never_name_the_experiment_belong_to_the_only_one(workspace):
+    for bucket in ("control", "test"):
+        Log().add(clicks=10, experiment_id="x", bucket=bucket).add(
+            requests=20, at=20 * HOUR, bucket=bucket
+        ).load(workspace)
+        load(workspace, "conversions", timestamp=[DAY] * 10, bucket=[bucket] * 10)
+    report = build_report(workspace)
+    assert (report.experiment.id, report.happiness.trending) == ("x", 1)
+    assert [each.performance.requests for each in report.experiment.buckets] == [20, 20]
+
+
+@pytest.mark.parametrize("experiment_id", ["x", None])
+def test_settings_that_name_none_of_the_logs_buckets_are_set_aside_with_a_warning(workspace, experiment_id):
+    log = Log().add(10, experiment_id=experiment_id, bucket="Control")
+    log.add(12, experiment_id=experiment_id, bucket="Test").load(workspace)
+    report = build_report(configure(workspace, experiment(control=0.5, test=0.5)))
+    assert (report.experiment.control, delivery(report).value) == ("Control", approx(20))
+    assert any(flag.kind == "settings_unused" and flag.warning for flag in report.flags)
+
+
+def test_later_requests_with_no_id_do_not_displace_the_latest_experiment(workspace):
+    log = Log()
+    for bucket in ("control", "test"):
+        log.add(1, at=0, experiment_id="x", bucket=bucket).add(1, at=DAY, experiment_id="y", bucket=bucket)
+        log.add(requests=1, at=DAY + HOUR, bucket=bucket)
+    assert build_report(log.load(workspace)).experiment.id == "y"

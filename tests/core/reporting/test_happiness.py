@@ -141,3 +141,23 @@ def test_each_cpa_is_set_against_the_target_that_steers_it(workspace):
         None,
     )
     assert new.target_basis.endswith("give a target_cpa")
+
+
+@pytest.mark.parametrize(("cost", "expected"), [(None, None), ("0", 0)])
+def test_a_reference_with_no_cost_is_unknown_and_not_free(workspace, cost, expected):
+    log = Log().add(conversions=10, dpa_type="conversion")
+    report = build_report(log.add(conversions=10, cost=cost, dpa_type="retargeting").load(workspace))
+    assert report.happiness.conversion == expected
+    assert cost or "clicks with a cost" in report.conversion_happiness.share.reason
+
+
+def test_a_third_bucket_does_not_displace_the_one_named_test(workspace):
+    log = Log()
+    for bucket, spend, dpa_type in (
+        ("control", 10, "trending"),
+        ("Test", 12, "trending"),
+        ("rest", 99, "search"),
+    ):
+        sell(log, "shop", 10, spend * 10**6, bucket=bucket, dpa_type=dpa_type)
+    trending = build_report(log.load(workspace)).trending_happiness
+    assert (trending.measured, trending.reference, trending.share.value) == ("Test", "control", 0)

@@ -118,3 +118,18 @@ def test_folding_tallies_and_pooling_small_sites_change_no_total(workspace, monk
     monkeypatch.setattr(reports, "MOST_SITES", 1)
     sites = build_report(workspace).sites
     assert [(each.site, each.performance.clicks) for each in sites] == [("(other sites)", 50), ("a", 25)]
+
+
+def test_days_after_the_log_of_conversions_stops_are_not_complete(workspace):
+    log = Log()
+    for day in range(4):
+        log.add(clicks=20, conversions=10 * (day < 2), at=day * DAY)
+    days = [each.day for each in build_report(log.load(workspace)).days]
+    assert [day.conversions_arrived for day in days] == [1, 1, 0, 0]
+
+
+def test_a_log_of_clicks_alone_needs_the_requests_of_every_day_too(workspace):
+    load(workspace, "clicks", timestamp=[HOUR, DAY + HOUR], cost=["1", "1"])
+    report = build_report(Log().add(requests=4, at=HOUR).load(workspace))
+    assert [each.performance.revenue_per_request_micros.value for each in report.days] == [250_000, None]
+    assert report.performance.revenue_per_request_micros.value is None

@@ -14,7 +14,9 @@ from dpa_core.reporting.archive import Archive
 from dpa_tasks.maintenance import maintain
 from dpa_tasks.registry.tracking import Tracking
 from dpa_tasks.reports.publishing import keep, publish_daily, report_files
+from dpa_tasks.reports.run_log import log_report
 from dpa_tasks.reports.site import create_site
+from dpa_tasks.reports.wording import headlines
 from tests.ad_logs import Log, two_buckets
 from tests.scenario import T0, configure
 
@@ -146,3 +148,28 @@ def test_the_site_serves_stored_reports_to_those_who_pass_its_check(workspace, m
 
     monkeypatch.setenv("DPA_HOME", str(workspace.home / "absent"))
     assert "has no dpa.toml" in client.get("/").text
+
+
+def test_one_click_against_none_is_not_headlined_as_a_fall(workspace):
+    report = build_report(Log().add(1, 1, bucket="control").add(1, bucket="test").load(workspace))
+    (headline,) = headlines(report)
+    assert "spend at zero" in headline and "down" not in headline
+
+
+def test_a_report_whose_files_are_gone_is_not_found_until_it_is_made_again(workspace, monkeypatch):
+    monkeypatch.setenv("DPA_HOME", str(workspace.home))
+    client, report = TestClient(create_site(lambda: None)), build_report(workspace)
+    filed = keep(workspace, report, {"days.csv": "date\n"})
+    workspace.files.delete(filed.name_of("days.csv"))
+    assert client.get(f"/reports/{filed.key}/days.csv").status_code == 404
+    keep(workspace, report, {"days.csv": "date\n"})
+    assert client.get(f"/reports/{filed.key}/days.csv").text == "date\n"
+
+
+def test_buckets_whose_names_mlflow_refuses_keep_their_own_metrics(tracked):
+    log = Log().add(10, bucket="control").add(11, bucket="../b<").add(12, bucket="../b>")
+    report = build_report(log.load(tracked))
+    log_report(tracked, report, keep(tracked, report, {"days.csv": "date\n"}).key)
+    (run,) = runs(tracked)
+    lifts = [value for name, value in run.data.metrics.items() if name.endswith("/delivery_lift")]
+    assert sorted(lifts) == pytest.approx([10, 20])
