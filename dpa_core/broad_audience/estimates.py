@@ -22,7 +22,7 @@ def estimate(results: pl.DataFrame, targets: pl.DataFrame, settings: BroadAudien
     cells = cells.with_columns(estimate=pl.lit(settings.initial_conversion_rate), _network=0)
     cells = _corrected(cells, ["_network"], 1)
     cells = _corrected(cells, ["dpa_type"], prior)
-    cells = cells.with_columns(pl.col("estimate") * _affordable())
+    cells = cells.with_columns(pl.col("estimate") * _affordable(prior))
     for by, weight in ((["advertiser_id"], _ADVERTISER_PRIOR), (CAMPAIGN, prior), (KEY, prior)):
         cells = _corrected(cells, by, weight)
     # Conversion-Prospecting bids by pCONV, so its modifier only corrects that.
@@ -39,8 +39,9 @@ def _corrected(cells: pl.DataFrame, by: list[str], prior: float) -> pl.DataFrame
     )
 
 
-def _affordable() -> pl.Expr:
+def _affordable(enough: float) -> pl.Expr:
     """A target far above the network's CPA is a sign of rare conversions, and no reason to bid high."""
     spend, conversions = pl.col("ripe_micros").sum(), pl.col("conversions").sum()
     target = pl.col("target_cpa_micros").max().over("advertiser_id")
-    return pl.when(spend > 0).then(spend / (conversions + 1) / target).clip(upper_bound=1).fill_null(1)
+    measured = (spend > 0) & (conversions >= enough)
+    return pl.when(measured).then(spend / conversions / target).clip(upper_bound=1).fill_null(1)

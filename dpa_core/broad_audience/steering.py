@@ -13,8 +13,12 @@ from dpa_core.store.bids import BidChange
 _PACE_STEP = 1.06
 _BUDGET_SPENT, _BUDGET_SPARE = 0.97, 0.93
 _LOWEST_PACE, _HIGHEST_PACE = 0.1, 3
-_LEARNING_CONVERSIONS = 5
-"""A campaign is still learning until it has spent what so many conversions may cost."""
+_LEARNING_CONVERSIONS = 3
+"""Raised bids stay until the campaign has spent what so many conversions may cost."""
+_COPIED = (
+    *("advertiser_id", "campaign_id", "dpa_type", "estimate", "target_cpa_micros"),
+    *("spend_micros", "clicks", "conversions"),
+)
 
 
 def steer(
@@ -26,9 +30,8 @@ def steer(
 ) -> Iterator[BidChange]:
     """`cells` has a row of results and an estimate for each of its types, and `before` their last changes."""
     totals, prior = cells.select(pl.selectors.numeric().sum()).row(0, named=True), settings.prior_conversions
-    target, widest = cells["target_cpa_micros"][0], 1 + settings.max_step
-    last = next(iter(before.values()), None)
-    pace = _next_pace(last.pace, campaign, totals, target, widest) if last else 1.0
+    widest, last = 1 + settings.max_step, next(iter(before.values()), None)
+    pace = _next_pace(last.pace, campaign, totals, settings) if last else 1.0
     overrun = max((totals["owed"] + prior) / (totals["conversions"] + prior), 1)
     aim = pace / overrun / (1 + settings.caution / sqrt(totals["conversions"] + prior))
     for cell in cells.iter_rows(named=True):
@@ -56,22 +59,17 @@ def steer(
         )
 
 
-_COPIED = (
-    *("advertiser_id", "campaign_id", "dpa_type", "estimate", "target_cpa_micros"),
-    *("spend_micros", "clicks", "conversions"),
-)
-
-
 def _next_pace(
-    pace: float, campaign: Campaign, totals: Mapping[str, float], target: int, widest: float
+    pace: float, campaign: Campaign, totals: Mapping[str, float], settings: BroadAudienceSettings
 ) -> float:
-    """A budget that runs out buys more at lower bids. A newcomer that wins nothing must try higher ones."""
-    budget, spent = _daily_budget(campaign), totals["last_day_micros"]
+    """A budget that runs out buys more at lower bids. Bids that win nothing may rest on a wrong estimate."""
+    budget, spent, prior = _daily_budget(campaign), totals["last_day_micros"], settings.prior_conversions
     if spent >= _BUDGET_SPENT * budget:
         return max(min(pace, 1) / _PACE_STEP, _LOWEST_PACE)
-    if totals["spend_micros"] < _LEARNING_CONVERSIONS * target and spent < min(target, budget / 2):
-        return min(pace * widest, _HIGHEST_PACE)
-    if totals["spend_micros"] < _LEARNING_CONVERSIONS * target and pace > 1:
+    if not spent:
+        doubt = prior / (totals["conversions"] + prior)
+        return min(pace * (1 + settings.max_step), 1 + (_HIGHEST_PACE - 1) * doubt)
+    if pace > 1 and totals["owed"] < _LEARNING_CONVERSIONS:
         return pace
     return min(pace * _PACE_STEP if spent < _BUDGET_SPARE * budget else pace, 1)
 

@@ -66,7 +66,9 @@ class Conversion(Source):
             np.array([offer._replace(drops=0)], CANDIDATE)
         )
         target, basis = self._targets[offer.campaign]
-        return {"pconv": float(pconv), "target_cpa_micros": target, "target_cpa_basis": basis}
+        figures = {"pconv": float(pconv), "target_cpa_micros": target, "target_cpa_basis": basis}
+        modifier = self.inventory.modifiers[offer.campaign].get(self.name)
+        return figures if modifier is None else {**figures, "bid_modifier": modifier}
 
     def obstacle(self, campaign: int) -> str | None:
         if self.champions.conversion is None:

@@ -201,7 +201,21 @@ def test_a_newcomer_that_wins_nothing_tries_up_to_three_times_its_first_bid():
     for _ in range(20):
         change = step(change)
     assert change.modifier == pytest.approx(3 * first.modifier)
-    assert step(change, spend_micros=10**8, last_day_micros=10**8).modifier < change.modifier
+    assert step(change, owed=10, conversions=10, last_day_micros=10**8).modifier < change.modifier
+
+
+def test_a_proven_campaign_hardly_raises_its_bids_during_an_outage():
+    first = change = step(conversions=190)
+    for _ in range(20):
+        change = step(change, conversions=190)
+    assert change.modifier == pytest.approx(1.1 * first.modifier)
+
+
+def test_a_networks_first_clicks_leave_its_bids_as_they_were():
+    results = cells(clicks=5, ripe_clicks=5, ripe_micros=400_000)
+    targets = results.select("advertiser_id", "campaign_id", "dpa_type", "target_cpa_micros")
+    (rate,) = estimate(results.select(*RESULTS), targets, BroadAudienceSettings())["estimate"]
+    assert rate == pytest.approx(0.01, rel=0.1)
 
 
 def test_an_overrun_is_paid_back():
