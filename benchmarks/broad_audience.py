@@ -1,7 +1,7 @@
 """Broad Audience beside fixed bids, in the simulated marketplace.
 
 Each seed is one world, run three times. Fixed bids come first, and give each shop a spend and a CPA. Broad
-campaigns then get that CPA as their target: once with that spend as their budget, and once with ample budgets.
+campaigns then get that CPA as their target: once with that spend as their budget, and once with ample ones.
 """
 
 from concurrent.futures import ProcessPoolExecutor
