@@ -36,6 +36,7 @@ constraints: $(BIN)/uv ## Pin the dependencies again, after a change to pyprojec
 $(INSTALLED): $(BIN)/uv pyproject.toml constraints.txt
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraints constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q dpa_core tasks dags
 	touch $@
 
 # uv installs in seconds what takes pip minutes.

@@ -18,7 +18,7 @@ HIERARCHY = (ADVERTISER, "product_set_id", "product_group_id", PRODUCT)
 
 UNSCOPED = np.empty(0, np.int32)
 
-_BLOCK = 25_000
+_BLOCK = 45_000
 _UNSEEN_ADVERTISER = -2
 
 

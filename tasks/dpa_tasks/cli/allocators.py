@@ -12,4 +12,6 @@ def spare_the_allocators() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     # Polars would give each chunk's memory back to the system, just before the next chunk needs it.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000,oversize_threshold:0,narenas:1")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000,oversize_threshold:0,narenas:1")
+    # So would NumPy. But glibc keeps blocks as large as the largest that it has taken back, up to 32 MiB.
+    bytes(30 << 20)

@@ -1,6 +1,3 @@
-import atexit
-import gc
-import os
 from datetime import UTC, datetime
 from enum import StrEnum
 from importlib import import_module
@@ -9,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dpa_core.errors import DpaError
+from dpa_tasks.cli.allocators import spare_the_allocators
 from dpa_tasks.cli.options import Home, Model, PartialHistory, time_option
 
 if TYPE_CHECKING:
@@ -36,7 +34,7 @@ def run(
     home: Home = None,
 ) -> None:
     """Validate, train, log and promote, as the model's DAG does. No server is needed."""
-    _spare_the_allocators()
+    spare_the_allocators()
     from dpa_tasks.validation.aside import validator_aside
 
     with validator_aside() as validator:
@@ -86,15 +84,3 @@ def run_models(
             problems.append(str(error))
     if problems:
         raise DpaError("\n".join(problems))
-
-
-def _spare_the_allocators() -> None:
-    """Must precede the heavy imports."""
-    # MLflow and Great Expectations make many lasting objects, which Python would search for cycles
-    # over and over, and once more as it exits.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    # Polars would give each chunk's memory back to the system, just before the next chunk needs it.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:3000,oversize_threshold:0,narenas:1")
-    # So would NumPy. But glibc keeps blocks as large as the largest that it has taken back, up to 32 MiB.
-    bytes(30 << 20)
