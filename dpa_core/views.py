@@ -14,7 +14,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-SHORT_BYTES = 12
+VIEW_BYTES, SHORT_BYTES = 16, 12
 
 Words = NDArray[np.uint64]
 Addresses = NDArray[np.int64]
@@ -39,11 +39,13 @@ class Views:
     @classmethod
     def of(cls, text: pl.Series) -> Self:
         """Null is the empty text."""
-        if text.dtype != pl.String or text.has_nulls():
-            text = text.cast(pl.String).fill_null("")
+        if text.dtype != pl.String:
+            text = text.cast(pl.String)
         array = text.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
-        _, views, *buffers = array.buffers()
-        words = np.frombuffer(views, np.uint64, 2 * len(array), 16 * array.offset)
+        validity, views, *buffers = array.buffers()
+        words = np.frombuffer(views, np.uint64, 2 * len(array), VIEW_BYTES * array.offset)
+        if array.null_count:
+            words = _without_nulls(words, np.frombuffer(validity, np.uint8), array.offset)
         words.flags.writeable = False
         return cls(words, np.array([buffer.address for buffer in buffers], np.int64), array)
 
@@ -65,12 +67,22 @@ def length_of(words: Words, row: int) -> int:
 @inlined
 def bytes_of(words: Words, buffers: Addresses, row: int) -> Bytes:
     """A bare pointer, which does not know the cell's length."""
-    address = np.int64(words.ctypes.data) + 16 * row + 4
+    address = np.int64(words.ctypes.data) + VIEW_BYTES * row + 4
     if length_of(words, row) > SHORT_BYTES:
         place = np.int64(words[2 * row + 1])
         address = buffers[place & 0xFFFFFFFF] + (place >> 32)
     text: Bytes = _pointer(address)
     return text
+
+
+@njit(cache=True, nogil=True)
+def _without_nulls(words: Words, validity: Bytes, offset: int) -> Words:
+    """A null's view may hold anything. In the copy it is that of the empty text."""
+    copy = np.empty(len(words), np.uint64)
+    for row in range(len(words) // 2):
+        is_valid = np.uint64(validity[np.uint64(offset + row) >> np.uint64(3)] >> ((offset + row) & 7) & 1)
+        copy[2 * row], copy[2 * row + 1] = is_valid * words[2 * row], is_valid * words[2 * row + 1]
+    return copy
 
 
 @njit(cache=True, nogil=True)

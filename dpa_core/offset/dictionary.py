@@ -11,17 +11,8 @@ from numpy.typing import NDArray
 
 from dpa_core.offset.kernel import Ints, Numbers
 from dpa_core.offset.lanes import item, keep_loops_rolled, prefetch
-from dpa_core.offset.spans import (
-    GOLDEN,
-    LONG,
-    WORD,
-    Spans,
-    Words,
-    are_equal,
-    byte_of,
-    scramble,
-    spans_in,
-)
+from dpa_core.offset.spans import GOLDEN, LONG, WORD, Spans, are_equal, byte_of, scramble, spans_in
+from dpa_core.views import Words
 
 NONE = -1
 """No entry, no row or no scope."""

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from dpa_core.offset.kernel import Numbers
 from dpa_core.offset.lanes import byte_at, item, keep_loops_rolled, matches, trailing_zeros, word_at
 from dpa_core.text import SEPARATOR
-
-Words = NDArray[np.uint64]
+from dpa_core.views import SHORT_BYTES, VIEW_BYTES, Views, Words
 
 WORD = 8
 """Text is read this many bytes at a time."""
@@ -26,9 +25,6 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ONES = np.uint64(0x0101010101010101)
 _SEPARATOR = np.uint8(ord(SEPARATOR))
 _CHUNK = 2 * WORD
-
-_VIEW, _INLINE = 16, 12
-"""Arrow's view of a text is four int32: its length, then 12 bytes of it, or a prefix, buffer and offset."""
 
 
 class Spans(NamedTuple):
@@ -43,19 +39,15 @@ class Spans(NamedTuple):
 
 def split(column: pl.Series, multi_value: bool) -> tuple[Numbers, Spans]:
     """Where each cell's values start, and their text. A cell with no value holds the missing one."""
-    array = column.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
-    validity, view_buffer, *buffers = array.buffers()
-    views = np.frombuffer(view_buffer, np.int64, 2 * len(array), _VIEW * array.offset)
-    if array.null_count:
-        views = _without_nulls(views, np.frombuffer(validity, np.uint8), array.offset)
-    addresses = np.array([views.ctypes.data, *(buffer.address for buffer in buffers)])
-    tags, size, are_plain = _plain_tags(addresses[0], len(array))
+    views, height = Views.of(column), len(column)
+    addresses = np.array([views.words.ctypes.data, *views.buffers.tolist()])
+    tags, size, are_plain = _plain_tags(addresses[0], height)
     if are_plain:
-        return np.arange(len(array) + 1), Spans(tags, np.empty((0, 2), np.int64), None)
-    most = len(array) + multi_value * (size // 2 + 1)
+        return np.arange(height + 1), Spans(tags, np.empty((0, 2), np.int64), None)
+    most = height + multi_value * (size // 2 + 1)
     tags, bounds = np.empty(most, np.uint64), np.empty((most, 2), np.int64)
-    starts = _split(addresses, len(array), multi_value, tags, bounds)
-    return starts, Spans(tags[: starts[-1]], bounds, (array, views))
+    starts = _split(addresses, height, multi_value, tags, bounds)
+    return starts, Spans(tags[: starts[-1]], bounds, views)
 
 
 def spans_in(text: NDArray[np.uint8], begins: Numbers, ends: Numbers) -> Spans:
@@ -69,16 +61,6 @@ def span_of(value: str) -> Spans:
 
 
 @njit(cache=True, nogil=True)
-def _without_nulls(views: Numbers, validity: NDArray[np.uint8], offset: int) -> Numbers:
-    """A null's view may hold anything. In the copy it is that of the empty text."""
-    copy = np.empty(len(views), np.int64)
-    for cell in range(len(views) // 2):
-        is_valid = item(validity, (offset + cell) >> 3) >> ((offset + cell) & 7) & 1
-        copy[2 * cell], copy[2 * cell + 1] = is_valid * item(views, 2 * cell), item(views, 2 * cell + 1)
-    return copy
-
-
-@njit(cache=True, nogil=True)
 def _plain_tags(views: int, height: int) -> tuple[Words, int, bool]:
     """Each cell's tag, the bytes in all, and whether the tags are right: they are if each is one short value.
 
@@ -86,7 +68,7 @@ def _plain_tags(views: int, height: int) -> tuple[Words, int, bool]:
     """
     tags, size, are_plain = np.empty(height, np.uint64), 0, True
     for cell in range(height):
-        head, tail = word_at(views + _VIEW * cell), word_at(views + _VIEW * cell + WORD)
+        head, tail = word_at(views + VIEW_BYTES * cell), word_at(views + VIEW_BYTES * cell + WORD)
         length = int(np.int64(np.uint32(head)))
         tags[cell] = tag = _short_tag(head >> np.uint64(32) | tail << np.uint64(32), length & (WORD - 1))
         are_plain &= (length < WORD) & _lacks_separator(tag)
@@ -101,12 +83,12 @@ def _split(addresses: Numbers, height: int, multi_value: bool, tags: Words, boun
     starts = np.empty(height + 1, np.int64)
     starts[0] = count = np.uint64(0)
     for cell in range(height):
-        view = item(addresses, 0) + _VIEW * cell
-        size, begin = int(np.int64(np.uint32(word_at(view)))), view + _VIEW - _INLINE
-        if size > _INLINE:
+        view = item(addresses, 0) + VIEW_BYTES * cell
+        size, begin = int(np.int64(np.uint32(word_at(view)))), view + VIEW_BYTES - SHORT_BYTES
+        if size > SHORT_BYTES:
             place = np.int64(word_at(view + WORD))
             begin = item(addresses, 1 + np.uint32(place)) + (place >> 32)
-        end, last_word = begin + size, begin + max(size, _INLINE) - WORD
+        end, last_word = begin + size, begin + max(size, SHORT_BYTES) - WORD
         first, at = count, begin
         while at <= end:
             stops = _stops(at, end, last_word, multi_value)

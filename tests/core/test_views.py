@@ -1,6 +1,7 @@
 """The compiled loops over a column of text, against their plain definitions."""
 
 import polars as pl
+import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -52,3 +53,10 @@ def test_lengths_and_bytes_are_those_of_utf_8(cells, place):
     views, encoded = Views.of(column(cells)), [(cell or "").encode() for cell in cells]
     assert views.lengths.tolist() == list(map(len, encoded))
     assert views.from_end(place).tolist() == [(bytes(place) + text)[-place] for text in encoded]
+
+
+def test_a_null_is_empty_whatever_its_view_holds():
+    array = pa.array(["a text that is left out", "kept", "another that is hidden"] * 4, pa.string_view())
+    _, *parts = array.buffers()
+    hidden = pa.Array.from_buffers(array.type, 12, [pa.py_buffer(b"\x92\x04"), *parts])
+    assert Views.of(pl.Series(hidden)[7:]).lengths.tolist() == [4, 0, 0, 4, 0]
