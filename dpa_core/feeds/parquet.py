@@ -4,14 +4,16 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from polars.exceptions import PanicException, PolarsError
 
 from dpa_core import clock
 from dpa_core.errors import DpaError
@@ -22,7 +24,7 @@ from dpa_core.views import Views
 _BLOCK_ROWS = 16_384
 _RECORD_ROWS = 1024
 _CALENDAR_DAYS = 2_932_896  # from 1970 to the end of 9999
-_UNREADABLE = (pa.ArrowException, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_UNREADABLE = (pa.ArrowException, OSError, UnicodeError, PolarsError, PanicException)
 
 
 class ParquetTable:
@@ -35,12 +37,13 @@ class ParquetTable:
             self._groups = list(map(file.metadata.row_group, range(file.metadata.num_row_groups)))
             check_expansion(source.path, source.size, sum(group.total_byte_size for group in self._groups))
             self._schema, self._rows = file.schema_arrow, file.metadata.num_rows
-            self.header = _as_frame(pa.Table.from_batches([], self._schema)).columns
+            self._types = _as_frame(pa.Table.from_batches([], self._schema)).schema
+            self.header = self._types.names()
 
     def chunks(self) -> Iterator[Chunk]:
         done = 0
         with self._unzipped() as source:
-            for rows in self._by_polars(source) if self._suits_polars() else self._by_arrow(source):
+            for rows in self._by_polars(source) if self._suits_polars(source) else self._by_arrow(source):
                 yield _chunk(rows, done, self._rows)
                 done += rows.height
 
@@ -50,28 +53,29 @@ class ParquetTable:
             rows = (row for block in file.iter_batches(_RECORD_ROWS) for row in block.to_pylist())
             yield from ((row, done / self._rows) for done, row in enumerate(rows))
 
-    def _suits_polars(self) -> bool:
+    def _suits_polars(self, source: Source) -> bool:
         """Polars reads three times as fast as Arrow, but knows fewer types, and takes a row group whole."""
         most_rows, most_bytes = 4 * _chunk_rows(len(self.header)), 4 * limits.CHUNK_BYTES
-        columns = (group.column(n) for group in self._groups for n in range(group.num_columns))
-        # The first can unpack to any size, and the second is a time that each reads in its own way.
-        odd = ("DELTA_BYTE_ARRAY" in each.encodings or each.physical_type == "INT96" for each in columns)
-        return (
-            all(_is_plain(field.type) for field in self._schema)
-            and all(
-                each.num_rows <= most_rows and each.total_byte_size <= most_bytes for each in self._groups
-            )
-            and not any(odd)
-        )
+        if (
+            not all(_is_plain(field.type) for field in self._schema)
+            or any(each.num_rows > most_rows or each.total_byte_size > most_bytes for each in self._groups)
+            or any(map(_is_oddly_stored, self._column_chunks(source)))
+        ):
+            return False
+        with source.open() as file:  # an event's key rests on its cells' text, and so on their types
+            return pl.scan_parquet(file).collect_schema() == self._types
+
+    def _column_chunks(self, source: Source) -> Iterator[pq.ColumnChunkMetaData]:
+        """Arrow aborts the process if asked for a damaged one. Planning to read them all raises instead."""
+        with source.open_native() as stored:
+            next(pq.ParquetFile(stored, pre_buffer=True).iter_batches(1, use_threads=False), None)
+        return (group.column(n) for group in self._groups for n in range(group.num_columns))
 
     def _by_polars(self, source: Source) -> Iterator[pl.DataFrame]:
         with source.open() as file:
             scan, start = pl.scan_parquet(file), 0
             for count in self._chunk_sizes():
-                rows = scan.slice(start, count).collect().rechunk()
-                # Text is held once however often it repeats, but later steps may copy it for each row.
-                parts = int(rows.estimated_size()) // limits.CHUNK_BYTES + 1
-                yield from rows.iter_slices(-(-count // parts))
+                yield from _cut_by_bytes(scan.slice(start, count).collect().rechunk())
                 start += count
 
     def _chunk_sizes(self) -> Iterator[int]:
@@ -161,6 +165,25 @@ def _is_plain(arrow_type: pa.DataType) -> bool:
         or pa.types.is_decimal128(arrow_type)
         or arrow_type in others
     )
+
+
+def _is_oddly_stored(column: pq.ColumnChunkMetaData) -> bool:
+    """Deltas of text can unpack to any size, and each library reads an INT96 time in its own way."""
+    return (
+        "DELTA_BYTE_ARRAY" in column.encodings
+        or column.physical_type == "INT96"
+        or (column.physical_type == "FIXED_LEN_BYTE_ARRAY" and "BYTE_STREAM_SPLIT" in column.encodings)
+    )
+
+
+def _cut_by_bytes(rows: pl.DataFrame) -> list[pl.DataFrame]:
+    """Text is held once however often it repeats, but later steps may copy it for each row."""
+    if rows.estimated_size() <= limits.CHUNK_BYTES:
+        return [rows]
+    texts = (Views.of(column).lengths for column in rows if column.dtype == pl.String)
+    sizes = sum(texts, np.zeros(rows.height, np.int64))
+    starts = np.flatnonzero(np.diff((sizes.cumsum() - sizes) // limits.CHUNK_BYTES, prepend=-1))
+    return [rows[start:end] for start, end in pairwise([*starts.tolist(), rows.height])]
 
 
 def _as_frame(table: pa.Table) -> pl.DataFrame:

@@ -12,6 +12,7 @@ import pytest
 from dpa_core.errors import DpaError
 from dpa_core.feeds import source
 from dpa_core.feeds.parquet import ParquetTable
+from dpa_core.text import as_text
 
 PLAIN = pa.table(
     {
@@ -46,9 +47,24 @@ def test_a_nested_column_changes_nothing_in_the_others(write, small_chunks, grou
     assert by_polars.equals(by_arrow)
 
 
-def test_text_that_the_file_holds_once_counts_for_each_row(write, monkeypatch):
+def test_a_date_is_a_date_however_its_writer_held_it(write):
+    (chunk,) = chunks(write, pa.table({"day": pa.array([date(2024, 1, 1)], pa.date64())}))
+    assert as_text(chunk.rows["day"]).to_list() == ["2024-01-01"]
+
+
+def test_decimals_split_into_byte_streams_are_read(write):
+    options = {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"}
+    (chunk,) = chunks(write, PLAIN.select(["cost"]), **options)
+    assert chunk.rows["cost"].to_list() == [Decimal("0.29"), None, 1, 2, 3]
+
+
+@pytest.mark.parametrize("blanks", [0, 900])
+def test_text_that_the_file_holds_once_counts_for_each_row(write, monkeypatch, blanks):
     monkeypatch.setattr(source, "CHUNK_BYTES", 10_000)
-    assert max(len(chunk.rows) for chunk in chunks(write, pa.table({"a": ["x" * 1000] * 100}))) <= 10
+    cells = [None] * blanks + ["x" * 1000] * 100
+    read = [chunk.rows["a"] for chunk in chunks(write, pa.table({"a": cells}))]
+    assert max(each.count() for each in read) == 10
+    assert pl.concat(read).to_list() == cells
 
 
 @pytest.mark.parametrize("others", [{}, {"user": NESTED}])
@@ -56,3 +72,13 @@ def test_text_that_is_not_utf_8_is_refused(write, others):
     text = pa.array([b"\x80" * 20] * 5).view(pa.string())
     with pytest.raises(DpaError, match="cannot be read as Parquet"):
         chunks(write, pa.table({"a": text, **others}))
+
+
+@pytest.mark.parametrize("damaged", [b"\x25\x00\x18\x04site", b"\x25\x02\x18\x04sit\xff"])
+def test_a_damaged_footer_is_refused(load, damaged):
+    """The column is said to have no nulls, against its statistics, or its name is not UTF-8."""
+    pq.write_table(pa.table({"site": ["a", None]}), file := io.BytesIO(), store_schema=False)
+    content = file.getvalue().replace(b"\x25\x02\x18\x04site", damaged)
+    constants = 'constants = {timestamp = "2024-01-01", advertiser_id = "a", product_id = "p"}'
+    with pytest.raises(DpaError, match="cannot be read as Parquet"):
+        load(content, mapping=constants)
