@@ -109,7 +109,7 @@ class ColumnMapper:
         for ours, value in self._constants.items():
             if only is None or ours in only:
                 columns[ours] = pl.repeat(value or None, len(chunk.numbers), dtype=pl.String, eager=True)
-        return pl.DataFrame(columns, height=len(chunk.numbers))
+        return pl.DataFrame(columns or None, height=len(chunk.numbers))
 
     def _sources(self, header: Sequence[str]) -> dict[str, str]:
         """Our name -> the file's."""

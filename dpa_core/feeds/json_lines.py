@@ -131,10 +131,8 @@ def _together(blocks: Sequence[Chunk], progress: float) -> Chunk:
     filled = [block for block in blocks if len(block.numbers)]
     numbers = pl.concat([pl.Series(dtype=pl.Int64), *(block.numbers for block in filled)], rechunk=True)
     names = dict.fromkeys(name for block in filled for name in block.rows.columns)
-    rows = pl.DataFrame(
-        {name: pl.concat([_column(block, name) for block in filled], rechunk=True) for name in names},
-        height=len(numbers),
-    )
+    columns = {name: pl.concat([_column(block, name) for block in filled], rechunk=True) for name in names}
+    rows = pl.DataFrame(columns or None, height=len(numbers))
     if not numbers.is_sorted():
         rows, numbers = rows[numbers.arg_sort()], numbers.sort()
     return Chunk(rows, numbers, [row for block in blocks for row in block.unparsed], progress)

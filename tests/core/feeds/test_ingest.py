@@ -262,3 +262,9 @@ def test_scratch_space_may_be_on_another_disk(load, stored, monkeypatch):
     monkeypatch.setattr(os, "rename", across_disks)
     load(f"{HEADER},clicked\n{T},a,p,1\n")
     assert stored()["product_id"].to_list() == stored("clicks")["product_id"].to_list() == ["p"]
+
+
+@pytest.mark.parametrize("line", ["{}", '{"": 1}'])
+def test_json_whose_objects_have_no_columns_is_refused(load, line):
+    with pytest.raises(DpaError, match=r"2 of its 2 rows are bad|has no column for"):
+        load(f"{line}\n{line}\n", name="log.jsonl")
