@@ -27,9 +27,16 @@ class FileStore:
             yield file
 
     def take(self, name: str, local: Path) -> None:
-        """Like `create`, for a finished file, which is moved here."""
+        """Like `create`, for a finished file, which is moved here and gets the access that a new one has."""
         with self._adding(name) as path:
-            shutil.move(local, path, shutil.copyfile)
+            path.touch()
+            made, moved = path.stat(), local.stat()
+            if (made.st_dev, made.st_gid) == (moved.st_dev, moved.st_gid):
+                shutil.copystat(path, local)  # with the access list that the folder hands down
+                shutil.move(local, path, shutil.copyfile)
+            else:
+                shutil.copyfile(local, path)
+                local.unlink()
 
     def delete(self, name: str) -> None:
         self.path(name).unlink(missing_ok=True)
