@@ -1,12 +1,13 @@
 """The first step: judge each window that has new events, and freeze a plan."""
 
 import logging
-from concurrent.futures import Executor
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor, Executor
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 
 from dpa_core import clock
+from dpa_core.chain.checks import Check
 from dpa_core.chain.steps import Verdict
 from dpa_core.errors import Unavailable
 from dpa_core.models.recipe import Recipe
@@ -56,8 +57,7 @@ def plan_run(workspace: Workspace, model: str, request: Request, validator: Exec
     faults: list[tuple[str, ...]] = []
     data_docs = None
     if draft.checks:
-        judge = partial(validate_windows, workspace.files, model, draft.checks)
-        faults, data_docs = validator.submit(judge).result() if validator else judge()
+        faults, data_docs = _judge(workspace, model, draft.checks, validator)
 
     plan = replace(draft.judged(faults, recipe.width), decisions=mark)
     verdicts = {verdict.window: verdict for step in plan.steps for verdict in step.verdicts}
@@ -78,6 +78,17 @@ def plan_run(workspace: Workspace, model: str, request: Request, validator: Exec
 
 def _describe_hold(verdict: Verdict) -> str:
     return f"The window from {clock.iso(verdict.window)} is held: {'; '.join(verdict.faults)}"
+
+
+def _judge(
+    workspace: Workspace, model: str, checks: Sequence[Check], validator: Executor | None
+) -> tuple[list[tuple[str, ...]], str]:
+    if validator:
+        try:
+            return validator.submit(validate_windows, workspace.files, model, checks).result()
+        except BrokenExecutor:
+            logger.warning("%s: the process for validation was killed, so this one validates.", model)
+    return validate_windows(workspace.files, model, checks)
 
 
 def _notice_moves(workspace: Workspace, model: str) -> None:
