@@ -13,7 +13,6 @@ from pathlib import Path
 
 import polars as pl
 import typer
-from scipy import stats
 
 from benchmarks.measuring import scratch_workspace
 from dpa_core.simulation.scenario import Scenario
@@ -28,7 +27,7 @@ Pacing leaves about a twentieth of a budget unspent.
 _ENOUGH_CONVERSIONS, _MARGIN = 100, 1.1
 
 
-def main(folder: Path, seeds: int = 3, first_seed: int = 0, days: int = 14, jobs: int = 2) -> None:
+def main(folder: Path, seeds: int = 2, first_seed: int = 0, days: int = 14, jobs: int = 2) -> None:
     """Each run's totals are kept in FOLDER, and not made again."""
     folder.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("POLARS_MAX_THREADS", "1")  # the runs share the cores
@@ -37,14 +36,13 @@ def main(folder: Path, seeds: int = 3, first_seed: int = 0, days: int = 14, jobs
         fixed = list(pool.map(partial(_run, folder, "Fixed bids"), scenarios))
         broad = [pool.map(partial(_run, folder, name), scenarios) for name in TERMS]
         shops = pl.concat(shops for runs in broad for shops in map(_beside_fixed, runs, fixed))
-    print(f"{seeds} simulated worlds, {days} days each. Means, with 95% intervals over seeds.\n")
-    print("| A broad campaign held by | " + " | ".join(_FIGURES) + " | Shops with 100 conversions |")
-    print("| --- " * (len(_FIGURES) + 2) + "|")
-    for (name,), own in shops.group_by("run", maintain_order=True):
-        by_seed = own.group_by("seed").agg(**_FIGURES)
+    print(f"Simulated, over {days} days.\n")
+    print("| A broad campaign held by | Seed | " + " | ".join(_FIGURES) + " | Shops with 100 conversions |")
+    print("| --- " * (len(_FIGURES) + 3) + "|")
+    for (name, seed), own in shops.group_by("run", "seed", maintain_order=True):
+        cells = " | ".join(f"{figure:.1%}" for figure in own.select(**_FIGURES).row(0))
         judged = (own["conversions"] >= _ENOUGH_CONVERSIONS).sum()
-        cells = [_interval(by_seed[figure]) for figure in _FIGURES]
-        print(f"| {name} | {' | '.join(cells)} | {judged} of {own.height} |")
+        print(f"| {name} | {seed} | {cells} | {judged} of {own.height} |")
 
 
 def _of_fixed(name: str) -> pl.Expr:
@@ -96,13 +94,6 @@ def _broad(fixed: pl.DataFrame, budget: float, slack: float, shop: Shop) -> Tabl
 def _beside_fixed(run: pl.DataFrame, fixed: pl.DataFrame) -> pl.DataFrame:
     target = (_target_micros() * TERMS[run["run"][0]][1] / 10_000).round() * 10_000
     return run.join(fixed.with_columns(target), on="advertiser_id", suffix="_fixed")
-
-
-def _interval(values: pl.Series) -> str:
-    mean = f"{values.mean():.1%}"
-    if len(values) < 2:
-        return mean
-    return f"{mean} ± {stats.t.ppf(0.975, len(values) - 1) * stats.sem(values.to_numpy()):.1%}"
 
 
 if __name__ == "__main__":

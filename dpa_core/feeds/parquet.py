@@ -24,6 +24,7 @@ from dpa_core.views import Views
 _BLOCK_ROWS = 16_384
 _RECORD_ROWS = 1024
 _CALENDAR_DAYS = 2_932_896  # from 1970 to the end of 9999
+_TEXT_DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 _UNREADABLE = (pa.ArrowException, OSError, UnicodeError, PolarsError, PanicException)
 
 
@@ -105,6 +106,13 @@ class ParquetTable:
     def _block_rows(self, source: Source) -> int:
         """Text is stored once however often it repeats, so a small file can hold a huge block."""
         texts, widest = [field.name for field in self._schema if _is_text(field.type)], 1
+        for column in self._column_chunks(source):
+            if column.path_in_schema in texts and (deltas := _TEXT_DELTAS & {*column.encodings}):
+                raise DpaError(
+                    f"{self._source.path}, column {column.path_in_schema}: its text is stored as "
+                    f"{min(deltas)}, whose size cannot be known before it is read. Export it with Parquet's "
+                    "version 1 encodings, such as by parquet.writer.version=v1 in Spark."
+                )
         with _open(source, dictionaries=texts) as file:
             for group in range(len(self._groups)):
                 for first in islice(file.iter_batches(1, [group], texts), 1):

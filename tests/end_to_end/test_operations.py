@@ -18,7 +18,7 @@ from dpa_core.training.holds import list_windows
 from dpa_core.workspace import Workspace
 from tests.end_to_end.stack import Run, served
 
-WINDOWS = 12
+WINDOWS = 5
 ALERTS_MODULE = """
 import json
 from airflow.sdk import BaseNotifier

@@ -82,3 +82,8 @@ def test_a_damaged_footer_is_refused(load, damaged):
     constants = 'constants = {timestamp = "2024-01-01", advertiser_id = "a", product_id = "p"}'
     with pytest.raises(DpaError, match="cannot be read as Parquet"):
         load(content, mapping=constants)
+
+
+def test_text_stored_as_deltas_is_refused_by_name(write):
+    with pytest.raises(DpaError, match=r"column id: its text is stored as DELTA_BYTE_ARRAY.*version 1"):
+        chunks(write, pa.table({"id": ["a", "ab"]}), use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY")

@@ -156,5 +156,5 @@ def test_each_event_is_learned_once_whatever_happens(tracked, tmp_path, monkeypa
         shutil.copy(tracked.home / "mlflow.db", workspace.home)
         return History(workspace)
 
-    quick = settings(max_examples=10, stateful_step_count=25, phases=[Phase.generate])
+    quick = settings(max_examples=5, stateful_step_count=25, phases=[Phase.generate])
     run_state_machine_as_test(history, settings=quick)

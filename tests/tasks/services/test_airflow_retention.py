@@ -18,7 +18,7 @@ def test_in_a_teams_airflow_only_the_old_logs_of_our_dags_go(tmp_path):
     write_log(tmp_path, "dpa_click", "recent", 29)
     write_log(tmp_path, "dpa_click", "cleared", 1, attempt=2)
     write_log(tmp_path, "dpa_click", "cleared", 40)
-    write_log(tmp_path, "dpa_reports", "theirs", 400)
+    write_log(tmp_path, "dpa_invoices", "theirs", 400)
 
     report = clean_airflow(tmp_path, 30)
 
