@@ -3,14 +3,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+EXTRAS := .venv/.extras
 UV_VERSION := 0.14.0
 
-.PHONY: help install demo test lint constraints benchmarks
+.PHONY: help install extras demo test lint constraints benchmarks
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
 
 install: $(INSTALLED) ## Install dpa and its development tools in .venv
+
+extras: $(EXTRAS) ## Add the clients of PostgreSQL, S3, Redis, Spark and Celery
 
 demo: $(INSTALLED) ## Run Airflow, MLflow and the ad server on simulated traffic (options go in ARGS)
 	DPA_HOME="$${DPA_HOME:-workspace}" exec $(BIN)/dpa demo $(ARGS)
@@ -18,7 +21,7 @@ demo: $(INSTALLED) ## Run Airflow, MLflow and the ad server on simulated traffic
 test: $(INSTALLED) ## Run the tests (pytest's options go in ARGS)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-lint: $(INSTALLED) ## Check style, types and the direction of imports
+lint: $(EXTRAS) ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -37,6 +40,11 @@ $(INSTALLED): $(BIN)/uv pyproject.toml constraints.txt
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraints constraints.txt --editable '.[dev]'
 	$(BIN)/python -m compileall -q dpa_core tasks dags
+	touch $@
+
+$(EXTRAS): $(INSTALLED)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraints constraints.txt --editable '.[postgres,s3,redis,spark,celery]'
 	touch $@
 
 # uv installs in seconds what takes pip minutes.

@@ -21,6 +21,7 @@ from dpa_core.section import Section, describe_mistakes
 from dpa_core.serving.auction_settings import AuctionSettings
 from dpa_core.serving.experiment_settings import EXAMPLE, ExperimentSettings
 from dpa_core.serving.settings import ServingSettings
+from dpa_core.store.settings import StoreSettings
 
 
 class Models(Section):
@@ -42,6 +43,7 @@ class Settings(BaseSettings):
         env_nested_delimiter="__",
         extra="forbid",
         frozen=True,
+        hide_input_in_errors=True,
         use_attribute_docstrings=True,
     )
 
@@ -49,6 +51,8 @@ class Settings(BaseSettings):
     """The ISO 4217 code of all money in the workspace."""
     mlflow_url: str | None = None
     """Where a browser finds the MLflow UI, for links. Default: the tracking server's address."""
+    stores: StoreSettings = StoreSettings()
+    """Stores that several machines share. Give passwords in the environment, not here."""
     models: Models = Models()
     serving: ServingSettings = ServingSettings()
     """The ad server. It reads this file when it starts."""

@@ -24,6 +24,7 @@ from dpa_core.store.editions import Editions
 from dpa_core.store.events import EventStore
 from dpa_core.store.files import FileStore
 from dpa_core.store.ledger import Ledger
+from dpa_core.store.opening import open_database
 from dpa_core.store.runs import Runs
 from dpa_core.store.versions import Versions
 
@@ -71,7 +72,7 @@ class Workspace:
 
     @cached_property
     def database(self) -> Database:
-        return Database(self.home)
+        return open_database(self.home, self.settings.stores, self.files)
 
     @cached_property
     def events(self) -> EventStore:

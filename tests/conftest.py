@@ -10,6 +10,8 @@ from dpa_core.workspace import Workspace
 from dpa_tasks.cli.app import main
 from dpa_tasks.registry.tracking import initialise_store
 
+pytest_plugins = ["tests.servers.postgres"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

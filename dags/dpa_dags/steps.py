@@ -187,9 +187,7 @@ def clean_airflow() -> None:
 
 def _give_way(workspace: "Workspace", lock: str) -> None:
     """Raises `Busy`, which defers the task, while another process has the lock."""
-    from dpa_tasks.pipeline.locks import hold
-
-    with hold(workspace, lock, wait=False):
+    with workspace.database.lock(lock, wait=False):
         pass
 
 

@@ -91,7 +91,8 @@ def loads_like(connection: sa.Connection, origin: Origin) -> list[Load]:
     query = sa.select(_BATCH.number, incomplete, *(_BATCH[field.name] for field in fields(Origin))).where(
         _BATCH.kind == origin.kind, same, _BATCH.completes.is_(None), _BATCH.number.not_in(RETRACTED)
     )
-    return [Load(number, Origin(*rest), lacks) for number, lacks, *rest in connection.execute(query)]
+    rows = connection.execute(query.order_by(_BATCH.number))
+    return [Load(number, Origin(*rest), lacks) for number, lacks, *rest in rows]
 
 
 def own_columns(connection: sa.Connection, kind: str, after_batch: int, batch: int) -> set[str]:

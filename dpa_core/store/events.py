@@ -21,6 +21,7 @@ from dpa_core.store.listing import listed_groups
 from dpa_core.store.merge import merge
 from dpa_core.store.revisions import RETRACTED, Retraction
 from dpa_core.store.row_groups import RowGroup, filled_columns, in_chunks, read_groups, schema_for
+from dpa_core.store.schema.base import total
 from dpa_core.store.schema.events import batch_contents, batches, event_files, event_parts, event_row_groups
 from dpa_core.store.tombstones import Tombstones, read_tombstones
 
@@ -70,7 +71,7 @@ class EventStore:
 
     def count(self, kind: str, selection: Selection) -> int:
         """An upper bound on the number of selected events, exact if the selection has no times."""
-        query = sa.select(sa.func.sum(_PART.rows)).where(*_selected_parts(kind, selection))
+        query = sa.select(total(_PART.rows)).where(*_selected_parts(kind, selection))
         with self.database.read() as connection:
             return connection.scalar(query) or 0
 
@@ -125,7 +126,7 @@ class EventStore:
 
     def writing(self, alone: bool = False) -> AbstractContextManager[None]:
         """Whoever adds files holds this, and whoever takes events or files away holds it `alone`."""
-        return self.database.shared_lock("events", alone)
+        return self.database.lock("events", shared=not alone)
 
     @contextmanager
     def new_batch(self, kind: str) -> Iterator[BatchWriter]:

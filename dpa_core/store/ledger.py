@@ -179,7 +179,8 @@ class Ledger:
             ).all()
             self._branch(connection, head.step_id, target.step_id, generation)
             for row in lost:
-                values = row._asdict() | {"id": None, "generation": generation, "abandoned_by": None}
+                values = row._asdict() | {"generation": generation, "abandoned_by": None}
+                del values["id"]
                 copy = connection.execute(steps.insert().values(values).returning(steps.c.id)).scalar_one()
                 judged = sa.select(sa.literal(copy), verdicts.c.window, verdicts.c.verdict).where(
                     verdicts.c.step_id == row.id

@@ -10,6 +10,7 @@ from dpa_core import clock
 from dpa_core.errors import DpaError
 from dpa_core.store.files import FileStore
 from dpa_core.store.listing import unlist_files
+from dpa_core.store.schema.base import total
 from dpa_core.store.schema.events import (
     batch_contents,
     batches,
@@ -65,7 +66,7 @@ def retract_batch(
     connection: sa.Connection, files: FileStore, batch: int, reason: str, by: str
 ) -> Retraction:
     """Rows that share a file with other batches stay in it, unread, until the next compaction."""
-    if not 0 < batch <= (connection.scalar(sa.select(sa.func.max(batches.c.number))) or 0):
+    if not (0 < batch < 2**63 and connection.scalar(sa.select(sa.exists().where(batches.c.number == batch)))):
         raise DpaError(f"There is no batch {batch}. `dpa batches` lists them.")
     if connection.scalar(RETRACTED.where(retractions.c.batch == batch)):
         raise DpaError(f"Batch {batch} is already retracted. `dpa batches` says when and why.")
@@ -85,7 +86,7 @@ def read_horizon(connection: sa.Connection, kind: str) -> int | None:
 def expire_files(connection: sa.Connection, files: FileStore, kind: str, time: int, batch: int) -> int:
     """Unlists the files that lie wholly before `time` and up to `batch`. Returns their events' number."""
     expired = sa.select(_FILE.id).where(_FILE.kind == kind, _FILE.last_time < time, _FILE.last_batch <= batch)
-    events: int = connection.scalar(sa.select(sa.func.sum(_PART.rows)).where(_PART.file.in_(expired))) or 0
+    events: int = connection.scalar(sa.select(total(_PART.rows)).where(_PART.file.in_(expired))) or 0
     if events:
         unlist_files(connection, files, connection.scalars(expired).all())
         horizon = max(time, read_horizon(connection, kind) or time)

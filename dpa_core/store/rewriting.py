@@ -16,6 +16,7 @@ from dpa_core.store.listing import Extent, WrittenFile, listed_groups, new_file_
 from dpa_core.store.merge import merge
 from dpa_core.store.revisions import RETRACTED
 from dpa_core.store.row_groups import schema_for
+from dpa_core.store.schema.base import total
 from dpa_core.store.schema.events import event_files, event_parts
 
 _FILE = event_files.c
@@ -35,9 +36,7 @@ class ListedFile:
 
 def listed_files(store: EventStore, *conditions: sa.ColumnElement[bool]) -> list[ListedFile]:
     """By their first events."""
-    events = (
-        sa.select(sa.func.sum(event_parts.c.rows)).where(event_parts.c.file == _FILE.id).scalar_subquery()
-    )
+    events = sa.select(total(event_parts.c.rows)).where(event_parts.c.file == _FILE.id).scalar_subquery()
     query = sa.select(
         _FILE.id, _FILE.name, _FILE.kind, _FILE.last_time, _FILE.rows, events, _FILE.column_names
     )

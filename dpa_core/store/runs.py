@@ -1,5 +1,6 @@
 """Runs of the pipeline. Tasks pass on only a run's id; what they share is here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from dpa_core.store.database import Database
 from dpa_core.store.ledger import Head
 from dpa_core.store.records import from_json, to_json
 from dpa_core.store.schema.ledger import runs
+from dpa_core.store.schema.reports import reports
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,15 @@ class Runs:
 
     def link(self, run_id: int, mlflow_run: str) -> None:
         self._update(run_id, mlflow_run=mlflow_run)
+
+    def relink(self, copies: Mapping[str, str]) -> None:
+        """Runs and reports link to the copies of their MLflow runs from now on."""
+        with self._database.write() as connection:
+            for table in (runs, reports):
+                for old in copies.keys() & set(connection.scalars(sa.select(table.c.mlflow_run))):
+                    connection.execute(
+                        table.update().where(table.c.mlflow_run == old).values(mlflow_run=copies[old])
+                    )
 
     def _update(self, run_id: int, **values: object) -> None:
         with self._database.write() as connection:

@@ -1,5 +1,6 @@
 """The ledger's side of the registry: what was registered, how the gate ruled, and each move of the alias."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -42,6 +43,7 @@ class Versions:
     def __init__(self, database: Database, model: str) -> None:
         self._database, self._model = database, model
         self._own = versions.c.model == model
+        self._identity = sa.select(registries.c.identity).where(registries.c.model == model)
 
     def add(self, version: Version) -> None:
         values = vars(version) | {"model": self._model, "head": to_json(version.head)}
@@ -77,11 +79,31 @@ class Versions:
     def bind(self, identity: str) -> None:
         """Version numbers mean nothing in another registry, so a change of registry starts them afresh."""
         with self._database.write() as connection:
-            known = sa.select(registries.c.identity).where(registries.c.model == self._model)
-            if connection.scalar(known) != identity:
+            if connection.scalar(self._identity) != identity:
                 for table in (versions, alias_moves, registries):
                     connection.execute(table.delete().where(table.c.model == self._model))
                 connection.execute(registries.insert().values(model=self._model, identity=identity))
+
+    def is_bound_to(self, identity: str) -> bool:
+        with self._database.read() as connection:
+            return bool(connection.scalar(self._identity) == identity)
+
+    def rebind(self, identity: str, numbers: Mapping[int, int]) -> None:
+        """To a registry that holds copies of the versions, under these new numbers."""
+        with self._database.write() as connection:
+            for table, columns in (versions, ["number"]), (alias_moves, ["source", "target"]):
+                own = table.c.model == self._model
+                rows = [
+                    dict(row) | {name: numbers.get(row[name]) for name in columns}
+                    for row in connection.execute(table.select().where(own)).mappings()
+                    if row[columns[-1]] is None or row[columns[-1]] in numbers
+                ]
+                connection.execute(table.delete().where(own))
+                if rows:
+                    connection.execute(table.insert(), rows)
+            connection.execute(
+                registries.update().where(registries.c.model == self._model).values(identity=identity)
+            )
 
     def last_move(self) -> Move | None:
         query = sa.select(*alias_moves.c["id", "source", "target", "by", "pinned", "done"]).where(

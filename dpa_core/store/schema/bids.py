@@ -2,12 +2,12 @@
 
 import sqlalchemy as sa
 
-from dpa_core.store.schema.base import metadata
+from dpa_core.store.schema.base import NUMBER, metadata
 
 bid_changes = sa.Table(
     "bid_changes",
     metadata,
-    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("number", NUMBER, primary_key=True),
     sa.Column("current", sa.Boolean, nullable=False),
     sa.Column("time", sa.BigInteger, nullable=False),
     sa.Column("advertiser_id", sa.String, nullable=False),

@@ -2,19 +2,19 @@
 
 import sqlalchemy as sa
 
-from dpa_core.store.schema.base import metadata
+from dpa_core.store.schema.base import NUMBER, metadata
 
 editions = sa.Table(
     "editions",
     metadata,
-    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("number", NUMBER, primary_key=True),
     sa.Column("kind", sa.String, nullable=False),
     sa.Column("owner", sa.String, nullable=False),
     sa.Column("created_at", sa.BigInteger, nullable=False),
     sa.Column("source", sa.String, nullable=False),
     sa.Column("content", sa.JSON(none_as_null=True)),  # null where an undo has left nothing
     sa.Column("changes", sa.JSON, nullable=False),
-    sa.Column("undoes", sa.Integer),
+    sa.Column("undoes", NUMBER),
     sa.Index("editions_by_owner", "kind", "owner", "number"),
     sqlite_autoincrement=True,
 )

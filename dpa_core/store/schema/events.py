@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from dpa_core.store.schema.base import metadata
+from dpa_core.store.schema.base import NUMBER, metadata
 
 
 class _Key(sa.TypeDecorator[int]):
@@ -21,7 +21,7 @@ class _Key(sa.TypeDecorator[int]):
 batches = sa.Table(
     "batches",
     metadata,
-    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("number", NUMBER, primary_key=True),
     sa.Column("loaded_at", sa.BigInteger, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("source", sa.Text, nullable=False),
@@ -30,7 +30,7 @@ batches = sa.Table(
     sa.Column("mapping_digest", sa.Text, nullable=False),
     sa.Column("advertiser_id", sa.Text),
     # The earlier load of the same file, if this one only adds what a retraction took away.
-    sa.Column("completes", sa.Integer),
+    sa.Column("completes", NUMBER),
     sqlite_autoincrement=True,
 )
 
@@ -44,7 +44,8 @@ batch_contents = sa.Table(
     sa.Column("first_time", sa.BigInteger, nullable=False),
     sa.Column("last_time", sa.BigInteger, nullable=False),
     sa.Column("column_names", sa.Text, nullable=False),  # a JSON list
-    sa.Index("batch_contents_by_columns", "kind", "column_names", "batch"),
+    # An entry in one of PostgreSQL's indexes holds 2,704 bytes at most.
+    sa.Index("batch_contents_by_columns", "kind", "column_names", "batch").ddl_if(dialect="sqlite"),
 )
 
 # Files that had rows left out because an earlier batch held their ids. There are no foreign keys here or
@@ -52,24 +53,24 @@ batch_contents = sa.Table(
 batch_overlaps = sa.Table(
     "batch_overlaps",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", NUMBER, primary_key=True),
     sa.Column("source", sa.Text, nullable=False),
-    sa.Column("batch", sa.Integer, index=True),  # null if no row was new
-    sa.Column("earlier_batch", sa.Integer, nullable=False, index=True),
+    sa.Column("batch", NUMBER, index=True),  # null if no row was new
+    sa.Column("earlier_batch", NUMBER, nullable=False, index=True),
 )
 
 event_files = sa.Table(
     "event_files",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", NUMBER, primary_key=True),
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
     # Where these differ, the file has a `_batch` column, and may hold rows of a retracted batch.
-    sa.Column("first_batch", sa.Integer, nullable=False),
-    sa.Column("last_batch", sa.Integer, nullable=False),
+    sa.Column("first_batch", NUMBER, nullable=False),
+    sa.Column("last_batch", NUMBER, nullable=False),
     sa.Column("first_time", sa.BigInteger, nullable=False),
     sa.Column("last_time", sa.BigInteger, nullable=False),
-    sa.Column("rows", sa.Integer, nullable=False),
+    sa.Column("rows", NUMBER, nullable=False),
     sa.Column("column_names", sa.Text, nullable=False),  # a JSON list
     sa.Column("has_ids", sa.Boolean, nullable=False),
     sa.Column("id_index", sa.Text),  # the index file that covers this one, once there is one
@@ -82,10 +83,10 @@ event_files = sa.Table(
 event_row_groups = sa.Table(
     "event_row_groups",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", NUMBER, primary_key=True),
     sa.Column("file", sa.ForeignKey(event_files.c.id), nullable=False, index=True),
-    sa.Column("first_row", sa.Integer, nullable=False),
-    sa.Column("rows", sa.Integer, nullable=False),
+    sa.Column("first_row", NUMBER, nullable=False),
+    sa.Column("rows", NUMBER, nullable=False),
     sa.Column("first_time", sa.BigInteger, nullable=False),
     sa.Column("first_key", _Key, nullable=False),
     sa.Column("last_time", sa.BigInteger, nullable=False),
@@ -97,11 +98,11 @@ event_row_groups = sa.Table(
 event_parts = sa.Table(
     "event_parts",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", NUMBER, primary_key=True),
     sa.Column("file", sa.ForeignKey(event_files.c.id), nullable=False, index=True),
     sa.Column("batch", sa.ForeignKey(batches.c.number), nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
-    sa.Column("rows", sa.Integer, nullable=False),
+    sa.Column("rows", NUMBER, nullable=False),
     sa.Column("first_time", sa.BigInteger, nullable=False),
     sa.Column("last_time", sa.BigInteger, nullable=False),
     sa.Index("event_parts_by_time", "kind", "last_time"),
@@ -111,7 +112,7 @@ event_parts = sa.Table(
 event_revisions = sa.Table(
     "event_revisions",
     metadata,
-    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("number", NUMBER, primary_key=True),
     sa.Column("created_at", sa.BigInteger, nullable=False),
     sa.Column("cause", sa.Text, nullable=False),
     sqlite_autoincrement=True,

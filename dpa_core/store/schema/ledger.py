@@ -2,12 +2,12 @@
 
 import sqlalchemy as sa
 
-from dpa_core.store.schema.base import metadata
+from dpa_core.store.schema.base import NUMBER, metadata
 
 runs = sa.Table(
     "runs",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", NUMBER, primary_key=True),
     sa.Column("model", sa.String, nullable=False),
     sa.Column("created_at", sa.BigInteger, nullable=False),
     sa.Column("request", sa.JSON, nullable=False),
@@ -22,14 +22,14 @@ runs = sa.Table(
 steps = sa.Table(
     "steps",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", NUMBER, primary_key=True),
     sa.Column("model", sa.String, nullable=False),
-    sa.Column("generation", sa.Integer, nullable=False),
-    sa.Column("abandoned_by", sa.Integer),  # the generation that replaced it; null in the live lineage
+    sa.Column("generation", NUMBER, nullable=False),
+    sa.Column("abandoned_by", NUMBER),  # the generation that replaced it; null in the live lineage
     sa.Column("run_id", sa.ForeignKey("runs.id"), nullable=False),
     sa.Column("logged_by", sa.ForeignKey("runs.id")),
     sa.Column("end", sa.BigInteger, nullable=False),
-    sa.Column("batch", sa.Integer, nullable=False),
+    sa.Column("batch", NUMBER, nullable=False),
     sa.Column("empty", sa.Boolean, nullable=False),
     sa.Column("result", sa.JSON, nullable=False),
     sa.Column("head", sa.JSON(none_as_null=True)),  # set where training can resume
@@ -51,7 +51,7 @@ versions = sa.Table(
     "versions",
     metadata,
     sa.Column("model", sa.String, primary_key=True),
-    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("number", NUMBER, primary_key=True),
     sa.Column("run_id", sa.ForeignKey("runs.id"), nullable=False),
     sa.Column("key", sa.String, nullable=False),
     sa.Column("head", sa.JSON, nullable=False),
@@ -62,11 +62,11 @@ versions = sa.Table(
 alias_moves = sa.Table(
     "alias_moves",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", NUMBER, primary_key=True),
     sa.Column("model", sa.String, nullable=False, index=True),
     sa.Column("created_at", sa.BigInteger, nullable=False),
-    sa.Column("source", sa.Integer),
-    sa.Column("target", sa.Integer),  # null where a person has removed the alias
+    sa.Column("source", NUMBER),
+    sa.Column("target", NUMBER),  # null where a person has removed the alias
     sa.Column("by", sa.String, nullable=False),
     sa.Column("pinned", sa.Boolean, nullable=False),
     sa.Column("done", sa.Boolean, nullable=False),
@@ -83,7 +83,7 @@ registries = sa.Table(
 decisions = sa.Table(
     "decisions",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", NUMBER, primary_key=True),
     sa.Column("model", sa.String, nullable=False, index=True),
     sa.Column("window", sa.BigInteger, nullable=False),
     sa.Column("action", sa.String, nullable=False),

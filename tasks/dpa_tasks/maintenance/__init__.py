@@ -14,7 +14,6 @@ from dpa_core.store.compaction import compact
 from dpa_core.store.sweeping import sweep
 from dpa_core.workspace import MODELS, Workspace
 from dpa_tasks.maintenance.report import MaintenanceReport
-from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.registry.tracking import Tracking, has_store, reaching_mlflow
 
 __all__ = ["MaintenanceReport", "maintain"]
@@ -30,7 +29,7 @@ def maintain(workspace: Workspace) -> MaintenanceReport:
     """
     report, settings = MaintenanceReport(), workspace.settings.retention
     failures: list[DpaError] = []
-    with hold(workspace, "maintenance"):
+    with workspace.database.lock("maintenance"):
         # Were dpa.db lost, every file would look unlisted.
         if workspace.events.newest_batch() or workspace.editions.newest():
             for model in MODELS:
@@ -62,7 +61,7 @@ def _tidy_registry(workspace: Workspace, model: str, report: MaintenanceReport) 
         return
     from dpa_tasks.maintenance.registry import remove_runs, remove_versions
 
-    with hold(workspace, f"registry-{model}"):
+    with workspace.database.lock(f"registry-{model}"):
         tracking = Tracking.connect(workspace)
         report.versions += remove_versions(tracking, model)
         report.data_docs_pages += delete_pages(workspace, model, unlist_reports(workspace, model))
@@ -98,7 +97,7 @@ def _tidy_catalogs(workspace: Workspace, report: MaintenanceReport) -> None:
 
 
 def _tidy_chain(workspace: Workspace, model: str, report: MaintenanceReport) -> None:
-    with hold(workspace, f"train-{model}"):
+    with workspace.database.lock(f"train-{model}"):
         report.abandoned_steps += drop_abandoned_steps(workspace, model)
         report.ledger_runs += drop_runs(workspace, model)
         report.checkpoints += drop_checkpoints(workspace, model)

@@ -1,21 +1,16 @@
 """Removing from MLflow what the ledger no longer lists, in dpa's own experiments and models."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 from mlflow.entities import LoggedModel, Run, ViewType
-from mlflow.entities.model_registry import ModelVersion
-from mlflow.store.entities import PagedList
 
 from dpa_core.errors import DpaError
 from dpa_core.retention.reports import linked_mlflow_runs
 from dpa_core.retention.versions import listed_versions, unlist_versions
 from dpa_tasks.maintenance.purging import is_embedded, purge
 from dpa_tasks.registry.run_log import SERIES_MONTH
-from dpa_tasks.registry.tracking import Tracking, registered_name
-
-T = TypeVar("T")
+from dpa_tasks.registry.tracking import Tracking, pages, registered_name
 
 _RUNS_PER_QUERY = 100
 
@@ -25,7 +20,7 @@ def remove_versions(tracking: Tracking, model: str) -> int:
     workspace, client, name = tracking.workspace, tracking.client, registered_name(model)
     if (newest := workspace.versions(model).newest()) is None:
         return 0
-    registered = {int(version.version): version for version in _versions(tracking, f"name = '{name}'")}
+    registered = {int(version.version): version for version in tracking.versions(model)}
     if newest.number not in registered or registered[newest.number].tags.get("snapshot") != newest.key:
         raise DpaError(
             f"MLflow does not have version {newest.number} of {name} as this workspace registered it, so "
@@ -54,15 +49,15 @@ def remove_runs(tracking: Tracking, model: str) -> int:
         return 0
     experiment = [found.experiment_id]
     view = ViewType.ALL if is_embedded(tracking) else ViewType.ACTIVE_ONLY
-    runs: list[Run] = list(_pages(partial(client.search_runs, experiment, run_view_type=view)))
+    runs: list[Run] = list(pages(partial(client.search_runs, experiment, run_view_type=view)))
     own = [run.info.run_id for run in runs if (run.info.run_name or "").startswith(f"{model} until ")]
     months = sorted(
         (run.data.tags[SERIES_MONTH], run.info.run_id) for run in runs if SERIES_MONTH in run.data.tags
     )
-    published = {version.run_id for version in _versions(tracking, f"name = '{name}'")}
+    published = {version.run_id for version in tracking.versions(model)}
     unpublished = set(own) - published - _borrowed_runs(tracking, name, own)
 
-    logged: list[LoggedModel] = list(_pages(partial(client.search_logged_models, experiment)))
+    logged: list[LoggedModel] = list(pages(partial(client.search_logged_models, experiment)))
     models = [each.model_id for each in logged if each.name == name and each.source_run_id in unpublished]
     doomed = [
         *(unpublished - linked_mlflow_runs(workspace, model)),
@@ -81,21 +76,10 @@ def remove_runs(tracking: Tracking, model: str) -> int:
 def _borrowed_runs(tracking: Tracking, name: str, runs: Sequence[str | None]) -> set[str | None]:
     """Those whose model someone has also registered under another name."""
     ids = [f"'{run}'" for run in runs if run and run.isalnum()]
+    parts = (", ".join(ids[start : start + _RUNS_PER_QUERY]) for start in range(0, len(ids), _RUNS_PER_QUERY))
     return {
         version.run_id
-        for start in range(0, len(ids), _RUNS_PER_QUERY)
-        for version in _versions(tracking, f"run_id IN ({', '.join(ids[start : start + _RUNS_PER_QUERY])})")
+        for some in parts
+        for version in pages(partial(tracking.client.search_model_versions, f"run_id IN ({some})"))
         if version.name != name
     }
-
-
-def _versions(tracking: Tracking, where: str) -> Iterator[ModelVersion]:
-    return _pages(partial(tracking.client.search_model_versions, where))
-
-
-def _pages(search: Callable[..., PagedList[T]]) -> Iterator[T]:
-    page = search()
-    yield from page
-    while page.token:
-        page = search(page_token=page.token)
-        yield from page

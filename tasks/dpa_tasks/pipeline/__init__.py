@@ -5,9 +5,9 @@ With `wait=False`, a step raises `Busy` where it would wait for another process.
 
 from datetime import datetime
 
+from dpa_core.store.database import Busy
 from dpa_core.workspace import Workspace
 from dpa_tasks.pipeline.evaluation import Report, evaluate
-from dpa_tasks.pipeline.locks import Busy
 from dpa_tasks.pipeline.planning import validate
 from dpa_tasks.pipeline.promotion import Promotion, promote
 from dpa_tasks.pipeline.training import train

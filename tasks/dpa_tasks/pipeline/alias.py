@@ -7,7 +7,6 @@ from dpa_core.store.versions import Move, Version
 from dpa_core.training.forks import is_tainted
 from dpa_core.training.rewinding import rewind
 from dpa_core.workspace import Workspace
-from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.registry.tracking import CHAMPION, Tracking, reaching_mlflow, registered_name
 
 logger = logging.getLogger(__name__)
@@ -37,7 +36,7 @@ def move_alias(tracking: Tracking, model: str, source: int | None, target: int) 
 @reaching_mlflow()
 def roll_back(workspace: Workspace, model: str, to: int | None, by: str) -> int:
     """Moves `champion` to that version, or else the champion before, pins it and rewinds training."""
-    with hold(workspace, f"registry-{model}"):
+    with workspace.database.lock(f"registry-{model}"):
         tracking = Tracking.connect(workspace)
         move = reconcile(tracking, model)
         current = move.target if move else None
@@ -51,7 +50,7 @@ def roll_back(workspace: Workspace, model: str, to: int | None, by: str) -> int:
 @reaching_mlflow()
 def release(workspace: Workspace, model: str, by: str) -> bool:
     """Lets the gate move `champion` again. False if it was not pinned."""
-    with hold(workspace, f"registry-{model}"):
+    with workspace.database.lock(f"registry-{model}"):
         move, versions = reconcile(Tracking.connect(workspace), model), workspace.versions(model)
         if not (move and move.pinned):
             return False

@@ -13,7 +13,6 @@ from dpa_core.store.versions import Version
 from dpa_core.workspace import REFITS, Workspace
 from dpa_tasks.pipeline import fits
 from dpa_tasks.pipeline.alias import reconcile
-from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.pipeline.publication import Publication
 from dpa_tasks.registry.tracking import DATA_DOCS, Tracking, reaching_mlflow
 
@@ -35,7 +34,7 @@ class Report:
 def evaluate(workspace: Workspace, run_id: int, wait: bool = True, plots: bool = True) -> Report:
     """Also logs the steps of earlier runs that died, or that found MLflow down. Plots take a second."""
     model = workspace.runs.get(run_id).model
-    with hold(workspace, f"registry-{model}", wait):
+    with workspace.database.lock(f"registry-{model}", wait):
         run = workspace.runs.get(run_id)
         outcome, ledger, versions = run.outcome, workspace.ledger(model), workspace.versions(model)
         assert outcome is not None, "evaluate follows train"

@@ -12,11 +12,11 @@ from dpa_core.chain.steps import Verdict
 from dpa_core.errors import Unavailable
 from dpa_core.models.recipe import Recipe
 from dpa_core.refitting.planner import RefitDraft, draft_refit, period_of
+from dpa_core.store.database import Busy
 from dpa_core.store.runs import Plan, Request, Validation
 from dpa_core.training.planner import Draft, draft_plan
 from dpa_core.workspace import Workspace
 from dpa_tasks.pipeline.alias import reconcile
-from dpa_tasks.pipeline.locks import Busy, hold
 from dpa_tasks.registry.tracking import Tracking, reaching_mlflow
 from dpa_tasks.validation.windows import validate_windows
 
@@ -96,7 +96,7 @@ def _notice_moves(workspace: Workspace, model: str) -> None:
     if workspace.versions(model).newest() is None:
         return
     try:
-        with hold(workspace, f"registry-{model}", wait=False), reaching_mlflow():
+        with workspace.database.lock(f"registry-{model}", wait=False), reaching_mlflow():
             reconcile(Tracking.connect(workspace), model)
     except Busy:
         pass  # the holder does the same

@@ -16,7 +16,6 @@ from dpa_core.training.judgement import find_fault, is_behind
 from dpa_core.workspace import REFITS, Workspace
 from dpa_tasks.pipeline import fits
 from dpa_tasks.pipeline.alias import move_alias, reconcile
-from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.pipeline.scorers import scorer_of
 from dpa_tasks.pipeline.training import recipe_of
 from dpa_tasks.registry.tracking import Tracking, reaching_mlflow, registered_name
@@ -38,7 +37,7 @@ class Promotion:
 def promote(workspace: Workspace, model: str, wait: bool = True) -> Promotion:
     """Raises `DpaError` when the gate refuses a version, once."""
     versions = workspace.versions(model)
-    with hold(workspace, f"registry-{model}", wait):
+    with workspace.database.lock(f"registry-{model}", wait):
         challenger, champion = versions.newest(), versions.champion()
         if challenger is None or challenger.gate is not None:
             return Promotion(False, champion.number if champion else None, "No new version to promote")

@@ -12,7 +12,6 @@ from dpa_core.training.planner import fingerprint
 from dpa_core.training.scorecard import Rival
 from dpa_core.training.trainer import Trainer
 from dpa_core.workspace import REFITS, Workspace
-from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.pipeline.planning import plan_run
 from dpa_tasks.pipeline.scorers import scorer_of
 
@@ -23,7 +22,7 @@ def train(workspace: Workspace, run_id: int, wait: bool = True) -> int:
     """Returns the id of the run that was carried out, which is a new one if it had to plan again."""
     run = workspace.runs.get(run_id)
     carry_out = make_fit if run.model in REFITS else _carry_out
-    with hold(workspace, f"train-{run.model}", wait):
+    with workspace.database.lock(f"train-{run.model}", wait):
         while (run := workspace.runs.get(run_id)).plan is not None:
             try:
                 workspace.runs.finish(run.id, carry_out(workspace, run, run.plan))

@@ -4,7 +4,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,14 +29,20 @@ def register(
     for made in client.search_model_versions(f"name = '{name}' and tags.snapshot = '{key}'"):
         if int(made.version) > (recorded.number if recorded else 0):
             return int(made.version)
+    return add_version(tracking, model, run, snapshot, {**lineage, "snapshot": key})
 
+
+def add_version(
+    tracking: Tracking, model: str, run: str | None, snapshot: Published, tags: dict[str, str]
+) -> int:
+    client, name = tracking.client, registered_name(model)
     columns = dict.fromkeys([*(PRODUCT if isinstance(snapshot, Snapshot) else ()), *snapshot.columns])
     inputs = Schema([ColSpec(AnyType(), column, required=False) for column in columns])
     with TemporaryDirectory() as folder, _fluent(tracking), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # the gate tries the model on real rows
         snapshot.save(Path(folder, "snapshot"))
         mlflow.set_experiment(experiment_id=tracking.experiment(model))
-        with mlflow.start_run(run):
+        with mlflow.start_run(run) if run else nullcontext():
             logged = mlflow.pyfunc.log_model(
                 name=name,
                 python_model=str(Path(__file__).with_name("pyfunc_entry.py")),
@@ -44,7 +50,6 @@ def register(
                 signature=ModelSignature(inputs, Schema([ColSpec("double", "score")])),
                 pip_requirements=[f"dpa-platform=={installed_version('dpa-platform')}"],
             )
-        tags = {**lineage, "snapshot": key}
         return int(
             client.create_model_version(name, logged.model_uri, run, tags, model_id=logged.model_id).version
         )

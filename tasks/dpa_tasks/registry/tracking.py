@@ -3,16 +3,22 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
-from dpa_core.errors import Unavailable
+from dpa_core.errors import DpaError, Unavailable
+from dpa_core.store.opening import MOVED
 from dpa_core.workspace import REFITS, Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities.model_registry import ModelVersion
+    from mlflow.store.entities import PagedList
+
+T = TypeVar("T")
 
 CHAMPION = "champion"
 DATA_DOCS = "validation/data_docs.html"
@@ -39,21 +45,33 @@ def reaching_mlflow() -> Iterator[None]:
 
         if not isinstance(error, MlflowException):
             raise
-        detail = re.sub(r"://[^/\s]*@", "://", error.message)[:300]
+        detail = _without_logins(error.message)[:300]
         raise Unavailable(f"MLflow failed: {detail}. Nothing is lost: try again when it is back.") from None
+
+
+def _without_logins(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://", text)
+
+
+def pages(search: "Callable[..., PagedList[T]]") -> Iterator[T]:
+    page = search()
+    yield from page
+    while page.token:
+        page = search(page_token=page.token)
+        yield from page
 
 
 def has_store(workspace: Workspace) -> bool:
     return bool(os.environ.get("MLFLOW_TRACKING_URI")) or (workspace.home / "mlflow.db").exists()
 
 
-def initialise_store(workspace: Workspace) -> str:
+def initialise_store(workspace: Workspace, embedded: bool = False) -> str:
     """Returns the store's URI. Processes that create a SQLite store at once ruin it, hence the lock."""
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own 7 take four minutes to give up
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or _embedded_uri(workspace)
+    uri = (not embedded and os.environ.get("MLFLOW_TRACKING_URI")) or _embedded_uri(workspace)
     if uri.startswith("sqlite:"):
         with workspace.database.lock("mlflow"):
             MlflowClient(uri, uri).search_registered_models(max_results=1)
@@ -61,7 +79,14 @@ def initialise_store(workspace: Workspace) -> str:
 
 
 def _embedded_uri(workspace: Workspace) -> str:
-    return f"sqlite:///{workspace.home / 'mlflow.db'}"
+    if workspace.settings.stores.database:  # each machine would have its own, and undo the others' versions
+        raise DpaError("With stores.database, all machines need one MLflow. Name it in MLFLOW_TRACKING_URI.")
+    path = workspace.home / "mlflow.db"
+    if not path.exists() and (workspace.home / MOVED / path.name).exists():
+        raise DpaError(
+            "`dpa move` has moved this workspace's MLflow. Name the new one in MLFLOW_TRACKING_URI."
+        )
+    return f"sqlite:///{path}"
 
 
 @dataclass(frozen=True)
@@ -71,10 +96,10 @@ class Tracking:
     client: "MlflowClient"
 
     @classmethod
-    def connect(cls, workspace: Workspace) -> "Tracking":
+    def connect(cls, workspace: Workspace, embedded: bool = False) -> "Tracking":
         from mlflow import MlflowClient
 
-        uri = initialise_store(workspace)
+        uri = initialise_store(workspace, embedded)
         return cls(workspace, uri, MlflowClient(uri, uri))
 
     def experiment(self, model: str) -> str:
@@ -109,6 +134,9 @@ class Tracking:
         )
         return str(registered.creation_timestamp)
 
+    def versions(self, model: str) -> "list[ModelVersion]":
+        return list(pages(partial(self.client.search_model_versions, f"name = '{registered_name(model)}'")))
+
     def has_version(self, model: str, version: int) -> bool:
         from mlflow.exceptions import MlflowException
 
@@ -129,9 +157,9 @@ class Tracking:
                 self.client.set_terminated(run, "KILLED")
 
     def run_url(self, model: str, run: str, artifact: str | None = None) -> str:
-        base = self.workspace.settings.mlflow_url or (
-            self.uri if self.uri.startswith("http") else _DEFAULT_URL
-        )
+        """It goes to logs, XCom and MLflow's own tags, so any login is taken out."""
+        server = self.uri if self.uri.startswith("http") else _DEFAULT_URL
+        base = _without_logins(self.workspace.settings.mlflow_url or server)
         page = f"experiments/{self.experiment(model)}/runs/{run}" + (
             f"/artifacts/{artifact}" if artifact else ""
         )

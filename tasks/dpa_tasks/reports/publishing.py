@@ -10,7 +10,6 @@ from dpa_core.reporting.report import Report, build_report
 from dpa_core.store.events import Selection
 from dpa_core.workspace import Workspace
 from dpa_tasks.ingest import store_served_events
-from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.reports import plots, wording
 from dpa_tasks.reports.run_log import log_report
 from dpa_tasks.reports.tables import csv_files
@@ -21,7 +20,8 @@ PAGE = "report.html"
 
 def publish_daily(workspace: Workspace, until: int) -> tuple[Report, str]:
     """On the `reports.days` days up to then, or up to the end of an older log. Gives its MLflow link too."""
-    with hold(workspace, "reporting", wait=False):  # a backfill's runs take turns, or memory would run out
+    # A backfill's runs take turns, or memory would run out.
+    with workspace.database.lock("reporting", wait=False):
         store_served_events(workspace)
         store = workspace.events
         if traffic := Reading(store, Selection(store.newest_batch())).traffic:
@@ -44,5 +44,5 @@ def report_files(report: Report) -> dict[str, str]:
 def keep(workspace: Workspace, report: Report, files: dict[str, str]) -> Filed:
     experiment = f", {report.experiment.id}" if report.experiment and report.experiment.id else ""
     last_day = report.days[-1].day.date if report.days else ""
-    with hold(workspace, "reports"):
+    with workspace.database.lock("reports"):
         return Archive(workspace).add(wording.title(report) + experiment, last_day, files)

@@ -12,7 +12,6 @@ from dpa_core.reporting.figures import Figure
 from dpa_core.reporting.report import Report
 from dpa_core.workspace import Workspace
 from dpa_tasks.maintenance.purging import is_embedded, purge
-from dpa_tasks.pipeline.locks import hold
 from dpa_tasks.registry.run_log import log_settings
 from dpa_tasks.registry.tracking import Tracking, reaching_mlflow
 
@@ -25,7 +24,7 @@ def log_report(workspace: Workspace, report: Report, key: str) -> str:
     """Takes the key of the report in the archive, and returns a link to its page. A repeat adds no run."""
     tracking, archive = Tracking.connect(workspace), Archive(workspace)
     client = tracking.client
-    with hold(workspace, "reports"):
+    with workspace.database.lock("reports"):
         filed = archive.find(key)
         assert filed, "a report is kept for a day at least"
         run = _find_run(tracking, filed.mlflow_run)
@@ -47,7 +46,7 @@ def log_report(workspace: Workspace, report: Report, key: str) -> str:
 def remove_reports(workspace: Workspace) -> int:
     """The expired ones, each with its run. Returns how many."""
     archive = Archive(workspace)
-    with hold(workspace, "reports"):
+    with workspace.database.lock("reports"):
         expired, tracking = archive.expired(), Tracking.connect(workspace)
         for filed in expired:
             if run := _find_run(tracking, filed.mlflow_run):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from filelock import Timeout
+from filelock import FileLock, Timeout
 
 from dpa_core.errors import DpaError
 from dpa_core.serving.state.database import State
@@ -77,7 +77,7 @@ def claim_stack(
     workspace: Workspace, host: str, airflow_port: int, mlflow_port: int, port: int
 ) -> Iterator[Stack]:
     """Refuses a second stack on one workspace, and a busy port, before anything slow is done."""
-    lock = workspace.database.lock("up")
+    lock = FileLock(workspace.home / "locks" / "up.lock")
     try:
         held = lock.acquire(blocking=False)
     except Timeout:

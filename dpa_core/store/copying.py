@@ -1,0 +1,65 @@
+"""The embedded database's rows, copied to PostgreSQL with their numbers."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any
+
+import sqlalchemy as sa
+
+from dpa_core.errors import DpaError
+from dpa_core.store.database import Database
+from dpa_core.store.schema import metadata
+from dpa_core.store.schema.editions import editions
+from dpa_core.store.schema.events import batches, tombstones
+
+_ROWS_AT_ONCE = 5000
+
+
+def holds_data(database: Database) -> bool:
+    """All else follows from events and editions, but for users who were forgotten beforehand."""
+    with database.read() as connection:
+        return any(
+            connection.execute(table.select().limit(1)).first() for table in (batches, editions, tombstones)
+        )
+
+
+def check_room(source: Database, target: Database) -> bool:
+    """Whether the rows have yet to be copied. A target that holds any others is refused."""
+    if not holds_data(target):
+        return True
+    with source.read() as old, target.read() as new:
+        for table in metadata.sorted_tables:
+            if any(ours != theirs for ours, theirs in zip_longest(_rows(old, table), _rows(new, table))):
+                raise DpaError(
+                    f"{target.name} holds other data than {source.name}. Name an empty database in "
+                    "stores.database, and an empty place in stores.files. Nothing was moved."
+                )
+    return False
+
+
+def copy_rows(source: Database, target: Database) -> int:
+    """All or none. Returns how many."""
+    copied = 0
+    with source.read() as old, target.write() as new:
+        if new.execute(batches.select().limit(1)).first() or new.execute(editions.select().limit(1)).first():
+            raise DpaError(f"Data was loaded into {target.name} meanwhile. Stop what did, and empty it.")
+        for table in reversed(metadata.sorted_tables):
+            new.execute(table.delete())  # what runs with nothing to train have left
+        used = dict(old.exec_driver_sql("SELECT name, seq FROM sqlite_sequence").all())
+        for table in metadata.sorted_tables:
+            for rows in old.execute(table.select()).mappings().partitions(_ROWS_AT_ONCE):
+                new.execute(table.insert(), [dict(row) for row in rows])
+                copied += len(rows)
+            if (number := table.autoincrement_column) is not None:
+                # Also past the numbers of deleted rows, which index files may still name.
+                highest = max(used.get(table.name, 0), new.scalar(sa.select(sa.func.max(number))) or 0)
+                sequence = sa.func.pg_get_serial_sequence(table.name, number.name)
+                new.execute(sa.select(sa.func.setval(sequence, highest + 1, False)))
+    return copied
+
+
+def _rows(connection: sa.Connection, table: sa.Table) -> Iterator[sa.Row[Any]]:
+    """In an order that no collation changes."""
+    by_bytes = "C" if connection.dialect.name == "postgresql" else "BINARY"
+    order = [key.collate(by_bytes) if isinstance(key.type, sa.String) else key for key in table.primary_key]
+    yield from connection.execute(table.select().order_by(*order).execution_options(yield_per=_ROWS_AT_ONCE))

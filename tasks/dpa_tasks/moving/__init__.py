@@ -1,0 +1,1 @@
+"""`dpa move`: from the embedded stores to shared ones."""
