@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 EXTRAS := .venv/.extras
 UV_VERSION := 0.14.0
 
-.PHONY: help install extras demo test lint constraints benchmarks
+.PHONY: help install extras demo test lint reference constraints benchmarks
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
@@ -26,6 +26,9 @@ lint: $(EXTRAS) ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(INSTALLED) ## Write docs/reference again, after a change to a command, setting, route or DAG
+	$(BIN)/python -m tools.reference docs/reference
 
 benchmarks: $(INSTALLED) ## Install the peers that docs/benchmarks.md runs beside dpa
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \

@@ -24,7 +24,7 @@ def _table(section: type[BaseModel], path: tuple[str, ...]) -> Iterator[str]:
     """A table that has `examples` is shown as those."""
     tables: list[tuple[tuple[str, ...], list[str], Iterable[str]]] = []
     for name, field in section.model_fields.items():
-        notes = [f"## {line}" for line in textwrap.wrap(_description(section, name), 105)]
+        notes = [f"## {line}" for line in textwrap.wrap(description_of(section, name), 105)]
         if isinstance(field.default, BaseModel):
             tables.append(
                 ((*path, name), notes, field.examples or _table(type(field.default), (*path, name)))
@@ -42,7 +42,7 @@ def _table(section: type[BaseModel], path: tuple[str, ...]) -> Iterator[str]:
         yield from lines
 
 
-def _description(section: type[BaseModel], name: str) -> str:
+def description_of(section: type[BaseModel], name: str) -> str:
     """A model that changes only a default keeps the inherited description."""
     fields = (getattr(parent, "model_fields", {}).get(name) for parent in section.__mro__)
     return next((field.description for field in fields if field and field.description), "")

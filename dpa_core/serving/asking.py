@@ -42,20 +42,26 @@ class AskedUser(Section):
     age: Cell = None
     """Years, or a band such as "25-29"."""
     gender: Cell = None
+    """Such as "female", "male", "f" or "m"."""
     location: Cell = None
     """An id from advertisers' location feeds."""
     device: Cell = None
+    """Such as "phone", "tablet" or "desktop"."""
 
 
 class AskedPage(Section):
     site: Cell = None
+    """The publisher's domain, which decides its floors and block lists."""
     section: Cell = None
+    """Logged as `page_section`."""
     language: Cell = None
+    """Products in another language are not shown."""
     text: LongCell = None
     """Its title or keywords, for the search type."""
     floor_price: Decimal | None = Field(None, ge=0, lt=10**9)
     """For a click, in the workspace's currency. The higher of this and the publisher's own holds."""
     carousel: bool | None = True
+    """With false, an ad has one product."""
 
 
 class Asked(Section):

@@ -26,9 +26,9 @@ def _part(help: str) -> Any:
 
 
 def explain(
-    advertiser: Annotated[str | None, typer.Option(help="Default: all.", show_default=False)] = None,
-    campaign: Annotated[str | None, typer.Option(show_default=False)] = None,
-    product: Annotated[str | None, typer.Option(show_default=False)] = None,
+    advertiser: Annotated[str | None, typer.Option(help="Only this advertiser.")] = None,
+    campaign: Annotated[str | None, typer.Option(help="Only this campaign.")] = None,
+    product: Annotated[str | None, typer.Option(help="One product, with the parts of its bid.")] = None,
     request: Annotated[Path | None, _part("A JSON body for /v1/ads. The options below change it.")] = None,
     user: Annotated[str | None, _part("The user's id.")] = None,
     age: Annotated[str | None, _part("Years, or a band.")] = None,

@@ -23,7 +23,10 @@ def report(
         typer.Option(metavar="ID", help="Compare its buckets. Default: that of dpa.toml, else the latest."),
     ] = None,
     control: Annotated[
-        str | None, typer.Option(metavar="BUCKET", help="Default: that of dpa.toml, else going by the names.")
+        str | None,
+        typer.Option(
+            metavar="BUCKET", help="The baseline. Default: that of dpa.toml, else going by the names."
+        ),
     ] = None,
     test: Annotated[
         str | None, typer.Option(metavar="BUCKET", help="Compare only this one. Default: each of the others.")

@@ -13,7 +13,7 @@ PORT = 8000
 
 
 def serve(
-    port: Annotated[int, typer.Option(min=1, max=65535)] = PORT,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = PORT,
     host: Annotated[str, typer.Option(help="The IPv4 address or name to listen on.")] = LOOPBACK,
     workers: Annotated[int, typer.Option(min=1, help="Processes that answer requests.")] = 1,
     home: Home = None,

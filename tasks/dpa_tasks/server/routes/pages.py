@@ -25,11 +25,13 @@ async def home() -> RedirectResponse:
 
 @router.get("/embed.js")
 async def embed() -> FileResponse:
+    """The script that shows ads on a publisher's page, and reports a shop's events."""
     return FileResponse(STATIC / "embed.js", headers={"cache-control": "max-age=3600"})
 
 
 @router.get("/preview", dependencies=[Depends(needs_key)])
 async def preview() -> FileResponse:
+    """A page to try requests on, which shows their ads, their events and why they won."""
     return FileResponse(STATIC / "preview.html", headers=PAGE_HEADERS)
 
 

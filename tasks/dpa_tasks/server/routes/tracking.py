@@ -21,6 +21,7 @@ _PRICE = re.compile(r"[0-9]{1,9}(\.[0-9]{0,30})?")
 @router.get("/v1/impression/{token}", status_code=204, responses={410: {"description": "Expired"}})
 @router.post("/v1/impression/{token}", status_code=204, include_in_schema=False)  # navigator.sendBeacon
 async def impression(request: Request, token: str) -> None:
+    """Counts the impression, once."""
     ticket, now = _open(request, token, "impression"), clock.now()
     if _has_expired("impression", ticket, now):
         raise HTTPException(410, "This URL has expired.")
