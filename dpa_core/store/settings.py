@@ -14,6 +14,8 @@ class StoreSettings(Section):
     """Events, checkpoints and the inbox, as s3://BUCKET/PREFIX or a shared folder. Default: the workspace."""
     redis: SecretStr | None = None
     """What ad servers share, as redis://HOST:PORT/NUMBER or rediss://. Default: serving/state.db."""
+    redis_password: SecretStr | None = None
+    """For a URL that has none. Give it as DPA_STORES__REDIS_PASSWORD."""
 
     @field_validator("database")
     @classmethod

@@ -1,9 +1,9 @@
 """The tables of `dpa.db`. Times are microseconds since 1970, UTC."""
 
-from dpa_core.store.schema import bids, descriptions, editions, events, feeds, ledger, reports
+from dpa_core.store.schema import bids, descriptions, editions, events, feeds, ledger, reports, serving
 from dpa_core.store.schema.base import alembic_version, metadata
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Covers these tables and the event files that they list. It is the id of the newest migration."""
 
 __all__ = [
@@ -17,4 +17,5 @@ __all__ = [
     "ledger",
     "metadata",
     "reports",
+    "serving",
 ]
