@@ -21,15 +21,13 @@ class ReportsSite:
     def _site(self) -> "ASGIApp":
         from airflow.api_fastapi.core_api.security import requires_access_dag
 
-        from dpa_tasks.reports.site import create_site
+        from dpa_dags.connections import read_connections
+        from dpa_dags.reports_site import create_site
 
-        return create_site(requires_access_dag("GET", param_dag_id="dpa_reports"))
+        return create_site(requires_access_dag("GET", param_dag_id="dpa_reports"), read_connections)
 
     async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
-        from starlette.concurrency import run_in_threadpool
-
-        site = await run_in_threadpool(lambda: self._site)  # its imports would stall every task's heartbeat
-        await site(scope, receive, send)
+        await self._site(scope, receive, send)
 
 
 class ReportsPlugin(AirflowPlugin):

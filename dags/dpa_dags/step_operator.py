@@ -1,4 +1,4 @@
-"""How a step runs in Airflow: its refusals, its waiting and its links."""
+"""How a step runs in Airflow: its credentials, its refusals, its waiting and its links."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +14,8 @@ from airflow.sdk.execution_time.xcom import XCom
 from airflow.sdk.types import TaskInstanceKey
 
 from dpa_core.errors import DpaError, Unavailable
+from dpa_dags.connections import read_connections
+from dpa_dags.environment import having
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,16 @@ class Step(PythonOperator):
 
     def execute(self, context: Context, event: object = None) -> Any:
         """Starts afresh after each deferral, whose `event` says only that the pause is over."""
+        try:
+            with having(read_connections()):
+                return self._execute_or_defer(context)
+        except Unavailable:
+            raise
+        except DpaError as refusal:
+            self.log.error("%s", refusal)
+            raise AirflowFailException(str(refusal)) from None
+
+    def _execute_or_defer(self, context: Context) -> Any:
         from dpa_tasks.pipeline import Busy
 
         waiting = _IN_BACKFILL if is_backfill(context) else _EAGER
@@ -69,11 +81,6 @@ class Step(PythonOperator):
                     self.log.info("Waiting for another process, which has the lock %s", busy)
                     self.defer(trigger=TimeDeltaTrigger(waiting.pause), method_name="execute")
                 time.sleep(0.2)
-            except Unavailable:
-                raise
-            except DpaError as refusal:
-                self.log.error("%s", refusal)
-                raise AirflowFailException(str(refusal)) from None
 
 
 def step(function: Callable[..., object], *arguments: object, **options: Any) -> Step:

@@ -4,14 +4,13 @@ Great Expectations takes as long to load as everything else together, and Python
 """
 
 import multiprocessing
-import os
-import signal
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
-from threading import Thread
+
+from dpa_tasks.services.children import follow_parent
 
 
 @contextmanager
@@ -20,7 +19,7 @@ def validator_aside() -> Iterator[Executor | None]:
     if "polars" in sys.modules:
         yield None
         return
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _follow_parent) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), follow_parent) as process:
         process.submit(_load)
         try:
             yield process
@@ -31,16 +30,3 @@ def validator_aside() -> Iterator[Executor | None]:
 
 def _load() -> None:
     import_module("dpa_tasks.validation.data_docs")
-
-
-def _follow_parent() -> None:
-    """The parent answers Ctrl-C, and if it is killed this process ends too."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

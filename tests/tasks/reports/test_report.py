@@ -4,8 +4,6 @@ from html.parser import HTMLParser
 from io import StringIO
 
 import pytest
-from fastapi import Header, HTTPException
-from fastapi.testclient import TestClient
 
 from dpa_core import clock
 from dpa_core.clock import DAY
@@ -15,7 +13,7 @@ from dpa_tasks.maintenance import maintain
 from dpa_tasks.registry.tracking import Tracking
 from dpa_tasks.reports.publishing import keep, publish_daily, report_files
 from dpa_tasks.reports.run_log import log_report
-from dpa_tasks.reports.site import create_site
+from dpa_tasks.reports.site import answer
 from dpa_tasks.reports.wording import headlines
 from tests.ad_logs import Log, two_buckets
 from tests.scenario import T0, configure
@@ -124,30 +122,18 @@ def test_daily_reports_follow_the_data_in_any_order_and_then_expire(tracked, mon
     assert [each.name for each in (workspace.home / "mlartifacts/dpa-reports").iterdir()] == [kept.mlflow_run]
 
 
-def test_the_site_serves_stored_reports_to_those_who_pass_its_check(workspace, monkeypatch):
-    def check(badge: str = Header("")):
-        if not badge:
-            raise HTTPException(401)
-
+def test_the_site_serves_stored_reports(workspace, monkeypatch):
     monkeypatch.setenv("DPA_HOME", str(workspace.home))
-    site = create_site(check)
-    client = TestClient(site, headers={"badge": "yes"})
-    assert "No report yet" in client.get("/").text
+    assert b"No report yet" in answer("")[0]
     report = build_report(Log().add(1, bucket="a", experiment_id=MARKUP).load(workspace))
     key = keep(workspace, report, {"report.html": "<p>stored</p>", "days.csv": "date\n"}).key
 
-    index = Page(client.get("/").text)
+    index = Page(answer("")[0].decode())
     assert "img" not in index.tags and f"reports/{key}/days.csv" in index.links
-    assert client.get(f"/reports/{key}/report.html").text == "<p>stored</p>"
-    assert client.get("/health").text.count("no champion") == 5
-    assert [client.get(f"/reports/{path}").status_code for path in (f"{key}/dpa.toml", "0/days.csv")] == [
-        404
-    ] * 2
-    paths = ["/", "/health", f"/reports/{key}/days.csv"]
-    assert [TestClient(site).get(path).status_code for path in paths] == [401] * len(site.routes)
-
-    monkeypatch.setenv("DPA_HOME", str(workspace.home / "absent"))
-    assert "has no dpa.toml" in client.get("/").text
+    assert answer(f"reports/{key}/report.html") == (b"<p>stored</p>", 200, "text/html")
+    assert answer("health")[0].count(b"no champion") == 5
+    for path in (f"reports/{key}/dpa.toml", "reports/0/days.csv", f"reports/{key}/../days.csv", "other"):
+        assert answer(path)[1] == 404
 
 
 def test_one_click_against_none_is_not_headlined_as_a_fall(workspace):
@@ -158,12 +144,12 @@ def test_one_click_against_none_is_not_headlined_as_a_fall(workspace):
 
 def test_a_report_whose_files_are_gone_is_not_found_until_it_is_made_again(workspace, monkeypatch):
     monkeypatch.setenv("DPA_HOME", str(workspace.home))
-    client, report = TestClient(create_site(lambda: None)), build_report(workspace)
+    report = build_report(workspace)
     filed = keep(workspace, report, {"days.csv": "date\n"})
     workspace.files.delete(filed.name_of("days.csv"))
-    assert client.get(f"/reports/{filed.key}/days.csv").status_code == 404
+    assert answer(f"reports/{filed.key}/days.csv")[1] == 404
     keep(workspace, report, {"days.csv": "date\n"})
-    assert client.get(f"/reports/{filed.key}/days.csv").text == "date\n"
+    assert answer(f"reports/{filed.key}/days.csv")[0] == b"date\n"
 
 
 def test_buckets_whose_names_mlflow_refuses_keep_their_own_metrics(tracked):
