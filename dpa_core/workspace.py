@@ -22,9 +22,8 @@ from dpa_core.store.database import Database
 from dpa_core.store.decisions import Decisions
 from dpa_core.store.editions import Editions
 from dpa_core.store.events import EventStore
-from dpa_core.store.files import FileStore
 from dpa_core.store.ledger import Ledger
-from dpa_core.store.opening import open_database
+from dpa_core.store.opening import open_database, open_files
 from dpa_core.store.runs import Runs
 from dpa_core.store.versions import Versions
 
@@ -49,7 +48,7 @@ class Workspace:
     def __init__(self, home: Path, settings: Settings) -> None:
         self.home = home
         self.settings = settings
-        self.files = FileStore(home)
+        self.files = open_files(home, settings.stores)
 
     @classmethod
     def open(cls, home: Path | None = None) -> Self:

@@ -10,7 +10,7 @@ from dpa_core.workspace import Workspace
 from dpa_tasks.cli.app import main
 from dpa_tasks.registry.tracking import initialise_store
 
-pytest_plugins = ["tests.servers.postgres", "tests.servers.redis", "tests.servers.s3"]
+pytest_plugins = ["tests.servers.postgres", "tests.servers.redis", "tests.servers.s3", "tests.servers.stores"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,14 +19,6 @@ settings.load_profile("seeded")
 @pytest.fixture
 def workspace(tmp_path):
     return Workspace.create(tmp_path / "workspace")
-
-
-@pytest.fixture
-def shared_workspace(tmp_path, postgres_url, s3_url):
-    """On PostgreSQL and S3. A copy of its dpa.toml makes another folder a second worker."""
-    (home := tmp_path / "workspace").mkdir()
-    (home / "dpa.toml").write_text(f'stores = {{database = "{postgres_url}", files = "{s3_url}"}}\n')
-    return Workspace.open(home)
 
 
 @pytest.fixture(scope="session")

@@ -47,7 +47,9 @@ def steady(workspace, windows, per_window=2000, rate=0.05, **columns):
 
 
 def configure(workspace, text):
-    (workspace.home / "dpa.toml").write_text(text)
+    path = workspace.home / "dpa.toml"
+    stores = "".join(line for line in path.read_text().splitlines(True) if line.startswith("stores = "))
+    path.write_text(stores + text)
     return Workspace.open(workspace.home)
 
 

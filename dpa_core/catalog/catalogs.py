@@ -44,8 +44,7 @@ class Catalogs:
     def _scan(self, names: Sequence[str], schema: pl.Schema) -> pl.LazyFrame:
         if not names:
             return pl.LazyFrame(schema=schema)
-        paths = [self.files.path(name) for name in names]
-        return pl.scan_parquet(paths, schema=schema, missing_columns="insert", glob=False)
+        return pl.scan_parquet(self.files.cached(names), schema=schema, missing_columns="insert", glob=False)
 
 
 def _files(edition: Edition, part: str) -> list[str]:

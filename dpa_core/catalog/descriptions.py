@@ -60,7 +60,7 @@ class Descriptions:
 
     def scan(self, layers: Sequence[Layer]) -> pl.LazyFrame:
         """In the layers' order. A row that is not `listed` says that the product left the catalog."""
-        paths = [self._files.path(layer.file) for layer in layers if layer.rows]
+        paths = self._files.cached([layer.file for layer in layers if layer.rows], recheck=True)
         return pl.scan_parquet(paths, schema=_SCHEMA, glob=False) if paths else pl.LazyFrame(schema=_SCHEMA)
 
     def tidy(self, settled_before: int) -> int:
@@ -89,19 +89,15 @@ class Descriptions:
 
     def _damaged(self, known: dict[str, Layer]) -> list[Layer]:
         """All the layers of any advertiser that has lost a file, as each rests on those below."""
-        lost = {
-            each.advertiser
-            for each in known.values()
-            if each.rows and not self._files.path(each.file).exists()
-        }
+        owners = {each.file: each.advertiser for each in known.values() if each.rows}
+        lost = {owners[name] for name in self._files.missing(owners)}
         return [layer for layer in known.values() if layer.advertiser in lost]
 
     def _drop(self, layers: Sequence[Layer]) -> None:
         with self._database.write() as connection:
             for layer in layers:
                 connection.execute(description_layers.delete().filter_by(key=layer.key))
-        for layer in layers:
-            self._files.delete(layer.file)
+        self._files.delete(*(layer.file for layer in layers))
 
     def _complete(self, eras: list[Era], known: dict[str, Layer]) -> None:
         below: list[Layer] = []

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 
 from dpa_core.catalog.catalogs import Catalogs
 from dpa_core.catalog.revising import FOLDER
@@ -22,7 +20,7 @@ def undo(catalogs: Catalogs, kind: Kind, owner: str) -> Edition:
         return catalogs.editions.undo(kind, owner)
     with updating(catalogs, kind, [owner]), catalogs.editions.database.lock(_LOCK):
         for earlier in standing(catalogs.editions.history(kind, owner))[-2:-1]:
-            if not all(map(Path.exists, _paths(catalogs, earlier))):
+            if catalogs.files.missing(_names(earlier)):
                 raise DpaError(
                     f"{owner}'s {kind} cannot go back to version {earlier.number}, as maintenance removed "
                     "its files. Load an older feed again; to keep more, raise retention.catalog_versions."
@@ -43,14 +41,12 @@ def sweep_files(catalogs: Catalogs, versions: int, settled_before: int) -> int:
         if not histories:
             return 0  # were the database lost, every file would look unlisted
         kept = (each for history in histories.values() for each in _kept(history, versions, settled_before))
-        needed = {path for edition in kept for path in _paths(catalogs, edition)}
-        removed = 0
-        for path in set(catalogs.files.path(FOLDER).glob("*.parquet")) - needed:
-            with suppress(FileNotFoundError):  # a refused update has just removed it
-                if path.stat().st_mtime_ns // 1000 < settled_before:
-                    path.unlink()
-                    removed += 1
-        return removed
+        needed = {name for edition in kept for name in _names(edition)}
+        old = {file.name for file in catalogs.files.walk(FOLDER) if file.written_at < settled_before}
+        doomed = [name for name in old - needed if name.endswith(".parquet")]
+        catalogs.editions.database.confirm_locks()
+        catalogs.files.delete(*doomed)
+        return len(doomed)
 
 
 def _kept(history: Sequence[Edition], versions: int, settled_before: int) -> Iterator[Edition]:
@@ -60,6 +56,5 @@ def _kept(history: Sequence[Edition], versions: int, settled_before: int) -> Ite
             yield edition
 
 
-def _paths(catalogs: Catalogs, edition: Edition) -> list[Path]:
-    content = edition.content or {}
-    return [catalogs.files.path(name) for part in ("base", "patch") for name in content.get(part, ())]
+def _names(edition: Edition) -> list[str]:
+    return [name for part in ("base", "patch") for name in (edition.content or {}).get(part, ())]

@@ -69,7 +69,7 @@ class Staged:
 class FeedReport(Staged):
     updates: Sequence[Update]
     notes: Sequence[str]
-    rejects_file: Path | None
+    rejects_file: str | None
 
     def summary(self) -> list[str]:
         """As sentences, the counts first."""
@@ -105,7 +105,7 @@ def load_feed(
         if rejects.count and not rules.dry_run:
             name = f"rejects/{load.kind}/{uuid4().hex[:12]}.jsonl"
             rejects.save(catalogs.files, name, Tombstones(0, {}))
-            rejects_file = catalogs.files.path(name)
+            rejects_file = catalogs.files.locate(name)
         figures = staged([update.totals for update in updates])
         notes = list(_notes(reading, figures))
         return FeedReport(**vars(figures), updates=updates, notes=notes, rejects_file=rejects_file)

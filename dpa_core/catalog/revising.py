@@ -38,7 +38,7 @@ class Revision:
         if not self.base or (only is not None and only.is_empty()):
             return self._empty
         wanted = pl.lit(True) if only is None else pl.col("product_id").is_in(only.implode())
-        paths = [self._files.path(self.base[number]) for number in part.within(len(self.base))]
+        paths = self._files.cached([self.base[number] for number in part.within(len(self.base))])
         scan = pl.scan_parquet(paths, schema=self._empty.schema, missing_columns="insert", glob=False)
         base = scan.filter(wanted).collect()
         if len(self.base) < part.count:
@@ -67,8 +67,7 @@ class Revision:
         return {"base": self.base, "patch": self._written}
 
     def discard(self) -> None:
-        for name in self._written:
-            self._files.delete(name)
+        self._files.delete(*self._written)
 
     def _patched_with(self, rows: pl.DataFrame, patch: pl.DataFrame) -> pl.DataFrame:
         if patch.is_empty():

@@ -54,7 +54,7 @@ class IngestReport:
     """The first few."""
     batches: dict[str, int] = field(default_factory=dict)
     """By kind, where something was stored. Only payloads give two kinds."""
-    rejects_file: Path | None = None
+    rejects_file: str | None = None
     notes: Sequence[str] = ()
     preview: pl.DataFrame = field(default_factory=pl.DataFrame, compare=False, repr=False)
     """The first good rows, as they were read."""
@@ -211,7 +211,7 @@ class _Load:
             if report.rejected and not report.rejects_file:
                 name = f"rejects/{kind}/{source[:50]}.{uuid4().hex[:8]}.jsonl"
                 left_out = self.rejects.save(store.files, name, tombstones)
-                report = replace(report, rejects_file=store.files.path(name), forgotten_rejects=left_out)
+                report = replace(report, rejects_file=store.files.locate(name), forgotten_rejects=left_out)
             batch = writer.commit(origin, earlier.batch if earlier else None)
         return replace(report, batches=report.batches | {kind: batch}) if batch else report
 

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
 from dpa_core.feeds.faults import BadRow
-from dpa_core.store.files import FileStore
+from dpa_core.store.files import SPARE, FileStore
 from dpa_core.store.tombstones import Tombstones
 from dpa_core.text import as_text
 
@@ -40,28 +41,29 @@ class Rejects:
 
     def save(self, files: FileStore, name: str, tombstones: Tombstones) -> int:
         """Returns the number of rows left out because they name a forgotten user."""
-        return _copy(self._path, files, name, tombstones)
+        with files.create(name) as file:
+            return _copy(self._path, file, tombstones)
 
 
 def forget_rejects(files: FileStore, tombstones: Tombstones) -> int:
     """Removes the rows that name a forgotten user from all rejects files, and returns their number."""
-    folder, spare, removed = files.path("rejects"), "rejects/.rewritten", 0
-    files.delete(spare)
-    for path in folder.glob("*/*.jsonl"):
-        if any(theirs for _, theirs in _judged_lines(path, tombstones)):
-            removed += _copy(path, files, spare, tombstones)
-            files.path(spare).replace(path)
+    stored, removed = [file.name for file in files.walk("rejects")], 0
+    files.delete(*(name for name in stored if name.endswith(SPARE)))  # left by a kill
+    for name in (name for name in stored if name.endswith(".jsonl")):
+        with files.borrow(name) as path:
+            if any(theirs for _, theirs in _judged_lines(path, tombstones)):
+                with files.rewrite(name) as file:
+                    removed += _copy(path, file, tombstones)
     return removed
 
 
-def _copy(path: Path, files: FileStore, name: str, tombstones: Tombstones) -> int:
+def _copy(path: Path, file: BinaryIO, tombstones: Tombstones) -> int:
     left_out = 0
-    with files.create(name) as file:
-        for line, theirs in _judged_lines(path, tombstones):
-            if theirs:
-                left_out += 1
-            else:
-                file.write(line)
+    for line, theirs in _judged_lines(path, tombstones):
+        if theirs:
+            left_out += 1
+        else:
+            file.write(line)
     return left_out
 
 

@@ -49,16 +49,24 @@ class Checkpoint:
 
     @classmethod
     def load(cls, files: FileStore, folder: str, settings: OffsetSettings) -> Self:
-        trends, (delays, lags) = files.path(f"{folder}/{_TRENDS}"), load_delays(files, folder)
-        with files.open(f"{folder}/{_MODEL}") as file:
-            model = OffsetModel.load(file, settings)
-        return cls(model, delays, pl.read_parquet(trends) if trends.exists() else None, lags)
+        with files.borrow(f"{folder}/") as local, (local / _MODEL).open("rb") as file:
+            trends = pl.read_parquet(local / _TRENDS) if (local / _TRENDS).exists() else None
+            lags = Lags.load(local / _LAGS) if (local / _LAGS).exists() else None
+            return cls(
+                OffsetModel.load(file, settings), _delays((local / _DELAYS).read_bytes()), trends, lags
+            )
 
 
 def load_delays(files: FileStore, folder: str | None) -> tuple[Delays, Lags | None]:
     """Of a checkpoint, without its model."""
     if folder is None:
         return Delays(), None
-    lags = files.path(f"{folder}/{_LAGS}")
-    with files.open(f"{folder}/{_DELAYS}") as file:
-        return from_json(Delays, json.load(file)), Lags.load(lags) if lags.exists() else None
+    delays = _delays(files.read(f"{folder}/{_DELAYS}"))
+    if not files.find(f"{folder}/{_LAGS}"):
+        return delays, None
+    with files.borrow(f"{folder}/{_LAGS}") as lags:
+        return delays, Lags.load(lags)
+
+
+def _delays(saved: bytes) -> Delays:
+    return from_json(Delays, json.loads(saved))

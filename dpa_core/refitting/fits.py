@@ -1,9 +1,10 @@
-"""A fit on disk, with all that is logged of it, so that MLflow can be brought up to date at any time."""
+"""A stored fit, with all that is logged of it, so that MLflow can be brought up to date at any time."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -32,10 +33,10 @@ class FitRecord:
 def save_fit(files: FileStore, model: str, fitted: Fitted[Any], catalog_version: int) -> str:
     """Returns the checkpoint's name."""
     folder = f"checkpoints/{model}/{uuid4().hex[:12]}"
-    fitted.snapshot.save(files.path(f"{folder}/{_SNAPSHOT}"))
-    for path in files.path(f"{folder}/{_SNAPSHOT}").iterdir():
-        with path.open("rb") as written:
-            os.fsync(written.fileno())
+    with TemporaryDirectory(prefix="dpa-fit-") as scratch:
+        fitted.snapshot.save(snapshot := Path(scratch, _SNAPSHOT))
+        for path in list(snapshot.iterdir()):
+            files.take(f"{folder}/{_SNAPSHOT}/{path.name}", path)
     for name, table in fitted.tables.items():
         with files.create(f"{folder}/{name}.parquet") as file:
             table.write_parquet(file)
@@ -54,14 +55,18 @@ def describe_failures(failed: Mapping[str, str]) -> tuple[str, ...]:
 
 def read_record(files: FileStore, head: Head) -> FitRecord | None:
     """None if the checkpoint is lost."""
-    path = files.path(f"{head.checkpoint}/{_RECORD}")
-    return from_json(FitRecord, json.loads(path.read_bytes())) if path.exists() else None
+    try:
+        return from_json(FitRecord, json.loads(files.read(f"{head.checkpoint}/{_RECORD}")))
+    except FileNotFoundError:
+        return None
 
 
 def read_snapshot(files: FileStore, refit: AnyRefit, head: Head) -> Published:
-    return refit.snapshot_type.load(files.path(f"{head.checkpoint}/{_SNAPSHOT}"))
+    with files.borrow(f"{head.checkpoint}/{_SNAPSHOT}/") as folder:
+        return refit.snapshot_type.load(folder)
 
 
 def read_tables(files: FileStore, head: Head) -> dict[str, pl.DataFrame]:
-    paths = sorted(files.path(f"{head.checkpoint}").glob("*.parquet"))
-    return {path.stem: pl.read_parquet(path, glob=False) for path in paths}
+    paths = (Path(file.name) for file in files.walk(f"{head.checkpoint}"))
+    tables = (path for path in paths if path.suffix == ".parquet" and path.parent.name != _SNAPSHOT)
+    return {path.stem: pl.read_parquet(files.read(path.as_posix())) for path in tables}

@@ -43,8 +43,7 @@ class Archive:
         return Filed(**row) if row else None
 
     def read(self, filed: Filed, file: str) -> bytes:
-        with self.workspace.files.open(filed.name_of(file)) as content:
-            return content.read()
+        return self.workspace.files.read(filed.name_of(file))
 
     def add(self, title: str, last_day: str, files: Mapping[str, str]) -> Filed:
         """The files of a known report are written again, as a removal may have stopped halfway."""
@@ -71,7 +70,6 @@ class Archive:
 
     def remove(self, filed: Filed) -> None:
         """Its files go first, since its row is how a repeat finds them."""
-        for name in filed.files:
-            self.workspace.files.delete(filed.name_of(name))
+        self.workspace.files.delete(*map(filed.name_of, filed.files))
         with self.workspace.database.write() as connection:
             connection.execute(reports.delete().where(_REPORT.key == filed.key))

@@ -1,6 +1,5 @@
 """Which checkpoints stay. A rebuild that finds none where it would start goes back to an earlier one."""
 
-import shutil
 from collections.abc import Mapping
 
 import sqlalchemy as sa
@@ -29,15 +28,16 @@ def drop_checkpoints(workspace: Workspace, model: str) -> int:
         kept |= thin(live, settings.recent_checkpoints, settings.checkpoint_days)
         kept.update(_first_past_horizon(workspace, model, live))
     dropped = {row.head["checkpoint"] for row in rows} - kept
-    with workspace.database.write() as connection:
+    stored = workspace.files.walk(f"checkpoints/{model}")
+    with workspace.database.write() as connection:  # which confirms that the lock was held until now
         unlist = steps.update().where(own, _CHECKPOINT.in_(dropped)).values(head=None)
         connection.execute(unlist)
 
-    folders = set(workspace.files.path(f"checkpoints/{model}").glob("*/"))
-    doomed = {*older_than(folders, ABANDONED_AFTER), *map(workspace.files.path, dropped)} & folders
-    doomed -= set(map(workspace.files.path, kept))
+    folders = {file.name: "/".join(file.name.split("/")[:3]) for file in stored if file.name.count("/") > 2}
+    recent = {folders[name] for name in folders.keys() - older_than(stored, ABANDONED_AFTER)}
+    doomed = set(folders.values()) - (recent - dropped) - kept
     for folder in doomed:
-        shutil.rmtree(folder)
+        workspace.files.delete_folder(folder)
     return len(doomed)
 
 

@@ -41,11 +41,11 @@ def delete_pages(workspace: Workspace, model: str, unlisted: list[str]) -> int:
     """Those just unlisted, and any that no run has listed for a while. Returns how many."""
     with workspace.database.read() as connection:
         listed = connection.scalars(sa.select(_PAGE).where(runs.c.model == model, _PAGE.is_not(None))).all()
-    pages = set(workspace.files.path(f"data_docs/{model}").glob("*.html"))
-    strays = pages - set(map(workspace.files.path, listed))
-    doomed = {*older_than(strays, ABANDONED_AFTER), *map(workspace.files.path, unlisted)} & pages
-    for page in doomed:
-        page.unlink()
+    pages = [file for file in workspace.files.walk(f"data_docs/{model}") if file.name.endswith(".html")]
+    doomed = (older_than(pages, ABANDONED_AFTER) - set(listed)) | (
+        {page.name for page in pages} & set(unlisted)
+    )
+    workspace.files.delete(*doomed)
     return len(doomed)
 
 

@@ -22,7 +22,7 @@ _PART = event_parts.c
 def compact(store: EventStore) -> int:
     """Merges the files of a kind that end on one day, and drops retracted rows from them.
 
-    Returns the number of files replaced. They stay on disk for running readers, until a sweep.
+    Returns the number of files replaced. They stay for running readers, until a sweep.
     """
     with store.database.lock("compaction"):
         due = [
@@ -61,6 +61,6 @@ def _merge(store: EventStore, file_ids: list[int]) -> int:
         with store.database.lock(f"index-{new.kind}"), store.database.write() as connection:
             file_id = list_file(connection, new, *connection.execute(batches).one())
             connection.execute(event_parts.update().where(moving).values(file=file_id))
-            unlist_files(connection, store.files, [file.id for file in old])
+            unlist_files(connection, [file.id for file in old])
         extend_indexes(store.database, store.files, new.kind)
     return len(old)

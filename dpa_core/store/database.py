@@ -42,6 +42,14 @@ class Database(ABC):
         Any number may hold it `shared`, unless one holds it otherwise.
         """
 
+    def confirm_locks(self) -> None:
+        """Refused like a `write`. Call it between listing files and deleting those that no row names.
+
+        A holder that has lost its lock would otherwise delete what the next holder is writing.
+        """
+        with self.write():
+            pass
+
     @abstractmethod
     def _create(self) -> None:
         """Makes the tables of a new workspace."""

@@ -27,6 +27,7 @@ from dpa_core.store.tombstones import Tombstones, read_tombstones
 
 _FILE, _GROUP, _PART, _CONTENT = event_files.c, event_row_groups.c, event_parts.c, batch_contents.c
 _IDS_PER_QUERY = 10_000
+_FOOTERS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,11 @@ class EventStore:
             names = connection.scalars(sa.select(_FILE.name).where(*_selected_files(kind, selection))).all()
         filled = set(columns)
         with _files_in_place():
-            for name in names:
-                filled = filled and filled & filled_columns(str(self.files.path(name)))
+            while filled and names:
+                filled = filled.intersection(
+                    *map(filled_columns, self.files.footers(names[:_FOOTERS_AT_ONCE]))
+                )
+                names = names[_FOOTERS_AT_ONCE:]
         return [name for name in columns if name not in filled]
 
     def scan(
@@ -177,7 +181,7 @@ class EventStore:
         """Hides the batch from every read, and frees its file and its ids to be loaded again."""
         with self.writing(alone=True):
             with self.database.write() as connection:
-                retraction = revisions.retract_batch(connection, self.files, batch, reason, by)
+                retraction = revisions.retract_batch(connection, batch, reason, by)
             for kind in retraction.kinds:
                 extend_indexes(self.database, self.files, kind)
         return retraction
@@ -199,7 +203,7 @@ class EventStore:
         """
         with self.writing(alone=True):
             with self.database.write() as connection:
-                deleted = revisions.expire_files(connection, self.files, kind, time, batch)
+                deleted = revisions.expire_files(connection, kind, time, batch)
             extend_indexes(self.database, self.files, kind)
         return deleted
 

@@ -3,13 +3,15 @@
 Tombstones are committed first and decide all the rest, so a repeat finishes what a kill interrupted.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from dpa_core.store import row_groups
 from dpa_core.store.events import EventStore, Selection
+from dpa_core.store.files import Rows
 from dpa_core.store.id_index import extend_indexes
 from dpa_core.store.listing import list_file, unlist_files
 from dpa_core.store.revisions import raise_revision
@@ -27,27 +29,31 @@ def forget_events(store: EventStore, users: pl.Series) -> dict[str, int]:
     with store.writing(alone=True):
         with store.database.write() as connection:
             bury(connection, "user_id", users)
-        stored = sorted(folder.name for folder in store.files.path("events").glob("*/"))
-        removed = {kind: _forget_kind(store, kind) for kind in dict.fromkeys([*_POINTERS, *stored])}
+        stored: dict[str, list[str]] = defaultdict(list, {kind: [] for kind in _POINTERS})
+        for file in store.files.walk("events"):
+            if file.name.endswith(".parquet") and file.name.count("/") == 3:
+                stored[file.name.split("/")[1]].append(file.name)
+        removed = {kind: _forget_kind(store, kind, names) for kind, names in stored.items()}
         remove_unlisted(store)
     return {kind: events for kind, events in removed.items() if events}
 
 
-def _forget_kind(store: EventStore, kind: str) -> int:
+def _forget_kind(store: EventStore, kind: str, names: list[str]) -> int:
+    """The names are of unlisted files too: a standing click may point to a retracted impression."""
     tombstones = store.tombstones(kind)
-    listed = {store.files.path(file.name): file for file in listed_files(store, event_files.c.kind == kind)}
+    listed = {file.name: file for file in listed_files(store, event_files.c.kind == kind)}
     affected, event_ids = [], [pl.Series(dtype=pl.String)]
-    # Unlisted files too: a standing click may point to a retracted impression.
-    for path in store.files.path(f"events/{kind}").glob("*/*.parquet"):
+    schema = pl.Schema(dict.fromkeys(["event_id", *marker_columns(kind)], pl.String))
+    for name in names:
         try:
-            markers = _read_markers(path, kind)
-        except pl.exceptions.PolarsError:
-            if path in listed:
+            markers = store.files.read_rows([Rows(name)], schema)
+        except (pl.exceptions.PolarsError, pa.ArrowInvalid):
+            if name in listed:
                 raise
             continue  # cut off by a kill
         if len(theirs := markers.filter(tombstones.cover(markers))):
             event_ids.append(theirs["event_id"].drop_nulls())
-            affected += [listed[path]] if path in listed else []
+            affected += [listed[name]] if name in listed else []
     if kind in _POINTERS:
         own_ids = _not_others(store, kind, pl.concat(event_ids), tombstones)
         with store.database.write() as connection:
@@ -55,17 +61,6 @@ def _forget_kind(store: EventStore, kind: str) -> int:
     removed = sum(_rewrite(store, file, tombstones) for file in affected)
     extend_indexes(store.database, store.files, kind)
     return removed
-
-
-def _read_markers(path: Path, kind: str) -> pl.DataFrame:
-    return pl.scan_parquet(
-        path,
-        schema=dict.fromkeys(["event_id", *marker_columns(kind)], pl.String),
-        missing_columns="insert",
-        extra_columns="ignore",
-        glob=False,
-        hive_partitioning=False,
-    ).collect()
 
 
 def _not_others(store: EventStore, kind: str, event_ids: pl.Series, tombstones: Tombstones) -> pl.Series:
@@ -96,7 +91,7 @@ def _rewrite(store: EventStore, old: ListedFile, tombstones: Tombstones) -> int:
             batches = [part["batch"] for part in parts]
             file_id = list_file(connection, new, min(batches), max(batches))
             connection.execute(event_parts.insert().values(file=file_id, kind=old.kind), parts)
-        unlist_files(connection, store.files, [old.id])
+        unlist_files(connection, [old.id])
         if removed:
             raise_revision(connection, "forgetting")
     return removed

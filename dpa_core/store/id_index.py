@@ -6,11 +6,9 @@ an index, and the newest few have none until there are enough of them. A small i
 one, so that a server's trickle of files leaves few to search.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
@@ -20,7 +18,7 @@ import sqlalchemy as sa
 from dpa_core.hashing import Hashes, in_both, stable_hash
 from dpa_core.side_by_side import side_by_side
 from dpa_core.store.database import Database
-from dpa_core.store.files import FileStore
+from dpa_core.store.files import FileStore, Rows
 from dpa_core.store.schema.events import event_files, event_row_groups
 from dpa_core.store.sorting import sort_order
 
@@ -54,7 +52,7 @@ def known_ids(database: Database, files: FileStore, kind: str, hashes: Hashes) -
     known = [in_both(_mapped(files, name)[0], hashes) for name in indexes if name]
     for name, rows in waiting:
         read = _remembered_hashes if rows < MAX_UNINDEXED_ROWS else _id_hashes
-        known.append(in_both(read(files.path(name)), hashes))
+        known.append(in_both(read(files, name), hashes))
     return np.concatenate([hashes[:0], *known])
 
 
@@ -87,15 +85,15 @@ def extend_indexes(database: Database, files: FileStore, kind: str) -> None:
 
 
 def _mapped(files: FileStore, index: str) -> Hashes:
-    return np.asarray(np.load(files.path(index), mmap_mode="r"))
+    return np.asarray(np.load(files.cached([index])[0], mmap_mode="r"))
 
 
-def _read_ids(path: Path) -> pl.Series:
-    return pl.read_parquet(path, columns=["event_id"], glob=False, hive_partitioning=False).to_series()
+def _read_ids(files: FileStore, names: Iterable[str]) -> pl.Series:
+    return files.read_rows([Rows(name) for name in names], pl.Schema({"event_id": pl.String})).to_series()
 
 
-def _id_hashes(path: Path) -> Hashes:
-    return np.sort(stable_hash(_read_ids(path)))
+def _id_hashes(files: FileStore, name: str) -> Hashes:
+    return np.sort(stable_hash(_read_ids(files, [name])))
 
 
 _remembered_hashes = lru_cache(maxsize=4 * MAX_UNINDEXED_FILES)(_id_hashes)
@@ -124,20 +122,18 @@ def _index(
     with database.write() as connection:
         for which in (file.id.in_([file_id for file_id, _ in covered]), sharing):
             connection.execute(event_files.update().where(which).values(id_index=index))
-    for name in absorbed:
-        os.utime(files.path(name))  # a sweep counts a file's age from here
 
 
 def _write_index(
     files: FileStore, kind: str, covered: Mapping[str, list[tuple[int, int]]], absorbed: list[str]
 ) -> str:
     """`covered` gives each event file's row groups, as (id, rows)."""
-    ids = pl.concat([_read_ids(files.path(name)) for name in covered])
+    ids = _read_ids(files, covered)
     group_ids, rows = zip(*(group for groups in covered.values() for group in groups), strict=True)
     entries = np.stack([stable_hash(ids), np.repeat(np.array(group_ids, np.uint64), rows)])
     if ids.has_nulls():
         entries = entries[:, ids.is_not_null().to_numpy()]
-    entries = np.hstack([entries, *map(np.load, map(files.path, absorbed))])
+    entries = np.hstack([entries, *map(np.load, files.cached(absorbed))])
     name = f"events/{kind}/ids/{uuid4().hex}.npy"
     with files.create(name) as file:
         np.save(file, entries.take(sort_order(entries[0]), axis=1))

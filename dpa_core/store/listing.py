@@ -1,7 +1,6 @@
 """Event files and their entries in the database: a file counts from the commit that lists it."""
 
 import json
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from uuid import uuid4
@@ -72,8 +71,8 @@ def list_file(connection: sa.Connection, file: WrittenFile, first_batch: int, la
     return file_id
 
 
-def unlist_files(connection: sa.Connection, files: FileStore, file_ids: Collection[int]) -> None:
-    """They stay on disk for running readers, until a sweep.
+def unlist_files(connection: sa.Connection, file_ids: Collection[int]) -> None:
+    """They stay for running readers, until a sweep.
 
     Their id indexes go with them, so that no index in use remembers an event that has gone.
     """
@@ -81,13 +80,10 @@ def unlist_files(connection: sa.Connection, files: FileStore, file_ids: Collecti
         delete = event_files.delete().where(_FILE.id == file_id)
         connection.execute(event_parts.delete().where(event_parts.c.file == file_id))
         connection.execute(event_row_groups.delete().where(_GROUP.file == file_id))
-        name, kind, index = connection.execute(delete.returning(_FILE.name, _FILE.kind, _FILE.id_index)).one()
+        kind, index = connection.execute(delete.returning(_FILE.kind, _FILE.id_index)).one()
         if index:
             sharing = event_files.update().where(_FILE.kind == kind, _FILE.has_ids, _FILE.id_index == index)
             connection.execute(sharing.values(id_index=None))
-        for path in map(files.path, filter(None, (name, index))):
-            if path.exists():
-                os.utime(path)  # a sweep counts a file's age from here
 
 
 def listed_groups(
@@ -99,8 +95,7 @@ def listed_groups(
         *(_GROUP.first_time, _GROUP.first_key, _GROUP.last_time, _GROUP.last_key),
     )
     listed = connection.execute(query.join_from(event_files, event_row_groups).where(*conditions)).all()
-    paths = {name: str(files.path(name)) for name in {group.name for group in listed}}
     return [
-        RowGroup(paths[name], row, rows, file_rows, (start, low), (end, high), batch)
+        RowGroup(files, name, row, rows, file_rows, (start, low), (end, high), batch)
         for name, file_rows, batch, row, rows, start, low, end, high in listed
     ]

@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from dpa_core.store import row_groups
+from dpa_core.store.local_files import LocalFiles
 from dpa_core.store.row_groups import Position, RowGroup, in_chunks, position, read_groups
 from dpa_core.store.sorting import Order, sort_order
 
@@ -85,7 +86,7 @@ def _shares(groups: Sequence[RowGroup]) -> Iterator[list[RowGroup]]:
     """Sets of whole files that can be merged in memory, where each file has one group waiting at most."""
     files = defaultdict(list)
     for group in groups:
-        files[group.path].append(group)
+        files[group.name].append(group)
     share: list[RowGroup] = []
     waiting = 0
     for file in files.values():
@@ -99,16 +100,18 @@ def _shares(groups: Sequence[RowGroup]) -> Iterator[list[RowGroup]]:
 
 
 def _merge_to_file(groups: Sequence[RowGroup], schema: pl.Schema, folder: str) -> list[RowGroup]:
-    path = str(Path(folder) / f"{uuid4().hex}.parquet")
+    files, name = LocalFiles(Path(folder)), f"{uuid4().hex}.parquet"
     written: list[RowGroup] = []
     rows = 0
     arrow_schema = pl.DataFrame(schema=schema).to_arrow().schema
-    with pq.ParquetWriter(path, arrow_schema, compression="lz4", write_statistics=False) as writer:
+    with pq.ParquetWriter(
+        files.locate(name), arrow_schema, compression="lz4", write_statistics=False
+    ) as writer:
         for chunk in _merge_in_memory(groups, schema):
             for part in chunk.iter_slices(row_groups.ROW_GROUP_ROWS):
                 writer.write_table(part.to_arrow())
                 written.append(
-                    RowGroup(path, rows, len(part), 0, position(part, 0), position(part, -1), None)
+                    RowGroup(files, name, rows, len(part), 0, position(part, 0), position(part, -1), None)
                 )
                 rows += len(part)
     return [replace(group, file_rows=rows) for group in written]

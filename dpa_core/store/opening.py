@@ -9,6 +9,7 @@ from dpa_core.extras import needing_extra
 from dpa_core.store.copying import holds_data
 from dpa_core.store.database import Database
 from dpa_core.store.files import FileStore
+from dpa_core.store.local_files import LocalFiles
 from dpa_core.store.settings import StoreSettings
 from dpa_core.store.sqlite import DATABASE_FILE, Sqlite
 
@@ -16,6 +17,16 @@ MOVED = "moved"
 """The folder where `dpa move` leaves the embedded stores."""
 
 _OWNER = "database-id"
+
+
+def open_files(home: Path, settings: StoreSettings) -> FileStore:
+    if settings.files is None:
+        return LocalFiles(home)
+    if not settings.files.startswith("s3://"):
+        return LocalFiles(Path(settings.files))
+    from dpa_core.store.s3_files import S3Files
+
+    return S3Files(settings.files, home / "cache" / "files")
 
 
 def open_database(home: Path, settings: StoreSettings, files: FileStore) -> Database:

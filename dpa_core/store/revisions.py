@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from dpa_core import clock
 from dpa_core.errors import DpaError
-from dpa_core.store.files import FileStore
 from dpa_core.store.listing import unlist_files
 from dpa_core.store.schema.base import total
 from dpa_core.store.schema.events import (
@@ -62,9 +61,7 @@ def read_retractions(connection: sa.Connection, after_revision: int) -> list[Ret
     return found
 
 
-def retract_batch(
-    connection: sa.Connection, files: FileStore, batch: int, reason: str, by: str
-) -> Retraction:
+def retract_batch(connection: sa.Connection, batch: int, reason: str, by: str) -> Retraction:
     """Rows that share a file with other batches stay in it, unread, until the next compaction."""
     if not (0 < batch < 2**63 and connection.scalar(sa.select(sa.exists().where(batches.c.number == batch)))):
         raise DpaError(f"There is no batch {batch}. `dpa batches` lists them.")
@@ -74,7 +71,7 @@ def retract_batch(
     connection.execute(retractions.insert().values(batch=batch, revision=revision, reason=reason, by=by))
     connection.execute(event_parts.delete().where(_PART.batch == batch))
     emptied = sa.select(_FILE.id).where(~sa.exists().where(_PART.file == _FILE.id))
-    unlist_files(connection, files, connection.scalars(emptied).all())
+    unlist_files(connection, connection.scalars(emptied).all())
     return read_retractions(connection, revision - 1)[0]
 
 
@@ -83,12 +80,12 @@ def read_horizon(connection: sa.Connection, kind: str) -> int | None:
     return time
 
 
-def expire_files(connection: sa.Connection, files: FileStore, kind: str, time: int, batch: int) -> int:
+def expire_files(connection: sa.Connection, kind: str, time: int, batch: int) -> int:
     """Unlists the files that lie wholly before `time` and up to `batch`. Returns their events' number."""
     expired = sa.select(_FILE.id).where(_FILE.kind == kind, _FILE.last_time < time, _FILE.last_batch <= batch)
     events: int = connection.scalar(sa.select(total(_PART.rows)).where(_PART.file.in_(expired))) or 0
     if events:
-        unlist_files(connection, files, connection.scalars(expired).all())
+        unlist_files(connection, connection.scalars(expired).all())
         horizon = max(time, read_horizon(connection, kind) or time)
         connection.execute(horizons.delete().where(horizons.c.kind == kind))
         connection.execute(horizons.insert().values(kind=kind, time=horizon))

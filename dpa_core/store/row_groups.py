@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
+from dpa_core.store.files import FileStore, Rows
+
 ROW_GROUP_ROWS = 16_384
 CHUNK_ROWS = 400_000
 
@@ -31,7 +33,8 @@ Position = tuple[int, int]
 class RowGroup:
     """Consecutive rows of one file, from position `first` to `last`, both included."""
 
-    path: str
+    files: FileStore
+    name: str
     first_row: int
     rows: int
     file_rows: int
@@ -65,17 +68,15 @@ def in_chunks(groups: Iterable[RowGroup]) -> Iterator[list[RowGroup]]:
 
 
 def read_groups(groups: Sequence[RowGroup], schema: pl.Schema) -> pl.DataFrame:
-    """Every row of the groups. A column that a file lacks is null, or false if it is a flag."""
-    # A scan has a fixed cost, so small files share one, and so do neighbours in a large file.
-    small = [group for group in groups if group.rows == group.file_rows]
+    """Every row of one store's groups. A column that a file lacks is null, or false if it is a flag."""
+    in_scan_order = [group for group in groups if group.rows == group.file_rows]
     parts = [group for group in groups if group.rows < group.file_rows]
-    scans = [_scan([group.path for group in small], schema)] if small else []
-    in_scan_order = small
-    for path, shared in groupby(sorted(parts, key=lambda group: group.path), lambda group: group.path):
+    wanted = [Rows(group.name) for group in in_scan_order]
+    for name, shared in groupby(sorted(parts, key=lambda group: group.name), lambda group: group.name):
         neighbours = sorted(shared, key=lambda group: group.first_row)
-        scans += [_scan([path], schema).slice(start, end - start) for start, end in _ranges(neighbours)]
+        wanted += [Rows(name, start, end - start) for start, end in _ranges(neighbours)]
         in_scan_order += neighbours
-    events = pl.concat(pl.collect_all(scans))
+    events = groups[0].files.read_rows(wanted, schema)
     if any(group.batch is not None for group in groups):
         batches = np.array([group.batch or 0 for group in in_scan_order], np.int64)
         listed = pl.Series("_batch", np.repeat(batches, [group.rows for group in in_scan_order]))
@@ -84,20 +85,9 @@ def read_groups(groups: Sequence[RowGroup], schema: pl.Schema) -> pl.DataFrame:
     return events.with_columns(events[name].fill_null(False) for name in flags)
 
 
-def filled_columns(path: str) -> set[str]:
+def filled_columns(footer: pq.FileMetaData) -> set[str]:
     """Those that the file declares to have a value in every row."""
-    return {column.name for column in pq.read_metadata(path).schema if not column.max_definition_level}
-
-
-def _scan(paths: list[str], schema: pl.Schema) -> pl.LazyFrame:
-    return pl.scan_parquet(
-        paths,
-        schema=schema,
-        missing_columns="insert",
-        extra_columns="ignore",
-        glob=False,
-        hive_partitioning=False,
-    )
+    return {column.name for column in footer.schema if not column.max_definition_level}
 
 
 def _ranges(groups: Iterable[RowGroup]) -> list[tuple[int, int]]:

@@ -51,4 +51,4 @@ def inspect_window(workspace: Workspace, model: str, time: int) -> Iterator[tupl
     if (run_id := ledger.judged_by(head, start)) and (
         page := workspace.runs.get(run_id).validation.data_docs
     ):
-        yield "Data Docs", str(workspace.files.path(page))
+        yield "Data Docs", workspace.files.locate(page)

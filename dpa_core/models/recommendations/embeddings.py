@@ -11,7 +11,7 @@ import polars as pl
 
 from dpa_core.hashing import Hashes, stable_hash
 from dpa_core.models.recommendations.encoder import Encoder, Vectors
-from dpa_core.store.files import FileStore
+from dpa_core.store.local_files import LocalFiles
 
 logger = logging.getLogger(__name__)
 
@@ -78,5 +78,5 @@ class Embeddings:
                 path.unlink()
 
     def _write(self, folder: Path, keys: Hashes, vectors: Vectors) -> None:
-        with FileStore(folder).create(f"{uuid4().hex}.npy") as file:
+        with LocalFiles(folder).create(f"{uuid4().hex}.npy") as file:
             np.save(file, np.rec.fromarrays([keys, vectors], dtype=self._record))

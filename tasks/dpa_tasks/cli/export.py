@@ -31,7 +31,7 @@ def export(
     """Write stored events in time order, in the columns that ingest reads."""
     from dpa_core.feeds import export as events
     from dpa_core.store.events import Selection
-    from dpa_core.store.files import FileStore
+    from dpa_core.store.local_files import LocalFiles
     from dpa_core.workspace import Workspace
     from dpa_tasks.ingest import store_served_events
 
@@ -56,7 +56,7 @@ def export(
     write = events.writer_for(output)
     unfinished = f"{output.name}.part"  # so that half an export is never taken for a whole one
     try:
-        with FileStore(output.parent).create(unfinished) as file:
+        with LocalFiles(output.parent).create(unfinished) as file:
             count = events.export(store, KINDS[kind], selection, write, file)
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise DpaError(f"{output} cannot be written ({error.strerror}). Choose another place.") from error

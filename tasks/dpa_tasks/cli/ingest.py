@@ -127,7 +127,7 @@ def _events(workspace: "Workspace", options: _Options) -> Iterator[_Load]:
         figures = {
             "file": report.source,
             **{name: getattr(report, name) for name in (*_EVENT_COUNTS, "reasons", "batch", "notes")},
-            "rejects_file": report.rejects_file and str(report.rejects_file),
+            "rejects_file": report.rejects_file,
         }
         if not options.dry_run:
             return _Loaded(summary(report), figures)
@@ -208,7 +208,7 @@ def _feed_figures(report: "FeedReport") -> dict[str, Any]:
         **{name: report.total(name) for name in _FEED_COUNTS},
         "rejected": report.rejected,
         "reasons": report.reasons,
-        "rejects_file": report.rejects_file and str(report.rejects_file),
+        "rejects_file": report.rejects_file,
         "notes": report.notes,
         "advertisers": advertisers,
     }

@@ -7,7 +7,6 @@ def init(home: Home = None) -> None:
     from dpa_core.workspace import Workspace
 
     workspace = Workspace.create(home)
-    for kind in ALL_KINDS:
-        (workspace.home / "inbox" / kind).mkdir(parents=True, exist_ok=True)
     workspace.events.newest_batch()  # makes the database
+    workspace.files.make_folders("inbox", *(f"inbox/{kind}" for kind in ALL_KINDS))
     print(f"The workspace is {workspace.home}. Next: `dpa ingest`, then `dpa run all` or `dpa up`.")

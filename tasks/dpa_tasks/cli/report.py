@@ -64,7 +64,7 @@ def report(
     filed = keep(workspace, made, files)
     if output:
         _write(files, output)
-    logger.info("The page is %s", output / PAGE if output else workspace.files.path(filed.name_of(PAGE)))
+    logger.info("The page is %s", output / PAGE if output else workspace.files.locate(filed.name_of(PAGE)))
     logger.info("Logged to %s", log_report(workspace, made, filed.key))
 
 

@@ -77,7 +77,7 @@ def run_models(
             held = report.held
             problems += [f"{name}: {message}" for message in (*report.failed, *held[:_HOLDS_SHOWN])]
             if held and (page := workspace.runs.get(run_id).validation.data_docs):
-                problems.append(f"{name}: windows held: {len(held)}. See {workspace.files.path(page)}")
+                problems.append(f"{name}: windows held: {len(held)}. See {workspace.files.locate(page)}")
             champion = pipeline.promote(workspace, name).version
             print(f"{name}: " + (f"version {champion} is champion" if champion else "no champion yet"))
         except DpaError as error:

@@ -1,6 +1,7 @@
 """The demo's simulated traffic: a few days of an earlier network's log, and then what dpa serves."""
 
 import logging
+from posixpath import basename
 
 from pydantic import BaseModel
 
@@ -85,9 +86,8 @@ class DemoTraffic:
         for kind, events in self._logs(self._progress.delivered_until, until).by_kind().items():
             if not events.is_empty():
                 name = f"{_FILE_PREFIX}{events['timestamp'][0]:%Y%m%dT%H%M%S%f}.parquet"
-                unfinished = self.workspace.home / "inbox" / kind / f".{name}"
-                events.write_parquet(unfinished, mkdir=True)
-                unfinished.replace(unfinished.with_name(name))
+                with self.workspace.files.rewrite(f"inbox/{kind}/{name}") as file:  # never seen unfinished
+                    events.write_parquet(file)
         self._serve(until)
 
     def _logs(self, start: int, end: int) -> Traffic:
@@ -124,8 +124,8 @@ def _holds_own_data(workspace: Workspace) -> bool:
     ]
     everything = Selection(workspace.events.newest_batch())
     for kind in KINDS:
-        waiting = (workspace.home / "inbox" / kind).glob("[!.]*")
-        if any(file.is_file() and not file.name.startswith(_FILE_PREFIX) for file in waiting):
+        waiting = (basename(file.name) for file in workspace.files.walk(f"inbox/{kind}"))
+        if any(not name.startswith((".", _FILE_PREFIX)) for name in waiting):
             return True
         for chunk in workspace.events.scan(kind, ["event_id"], everything, ordered=False):
             simulated = chunk["event_id"].fill_null("").str.starts_with(ID_PREFIX)

@@ -5,17 +5,20 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from posixpath import dirname
+from uuid import uuid4
 
 import polars as pl
 import sqlalchemy as sa
 
-from dpa_core.errors import DpaError
+from dpa_core.errors import DpaError, Unavailable
 from dpa_core.models.checkpoint import Checkpoint
 from dpa_core.refitting.fits import read_snapshot
 from dpa_core.store.ledger import Head
 from dpa_core.store.schema import FORMAT_VERSION
 from dpa_core.store.schema.events import event_files
 from dpa_core.store.schema.ledger import steps, versions
+from dpa_core.store.sqlite import DATABASE_FILE
 from dpa_core.workspace import MODELS, REFITS, Workspace
 from dpa_tasks.doctor.findings import Finding
 from dpa_tasks.feeds.scheduled import failing_feeds
@@ -26,8 +29,15 @@ _LOW_DISK, _FULL_DISK = 5 * _GIB, _GIB // 4
 
 
 def check_ledger(workspace: Workspace) -> Iterator[Finding]:
-    path = workspace.home / "dpa.db"
-    if not (path.exists() and path.stat().st_size) and any((workspace.home / "events").glob("*")):
+    path = workspace.home / DATABASE_FILE
+    if workspace.settings.stores.database:
+        batches = (
+            workspace.events.newest_batch()
+        )  # opening it checks its format, and that the files are its own
+        workspace.database.confirm_locks()  # a standby server takes no writes
+        message = f"{workspace.database.name} is in format {FORMAT_VERSION}, and at batch {batches:,}."
+        yield Finding("stores", "ok", message)
+    elif not (path.exists() and path.stat().st_size) and any((workspace.home / "events").glob("*")):
         yield Finding(
             "stores", "problem", "There are events, but dpa.db is missing or empty.", _restore(path.name)
         )
@@ -40,6 +50,15 @@ def check_ledger(workspace: Workspace) -> Iterator[Finding]:
         )
 
 
+def check_file_store(workspace: Workspace) -> Iterator[Finding]:
+    files, probe = workspace.files, f"reports/.doctor-{uuid4().hex}"
+    if workspace.settings.stores.files:
+        with files.create(probe) as file:
+            file.write(b"dpa doctor")
+        files.delete(probe)
+        yield Finding("stores", "ok", f"Files can be written to {files.locate()}, and deleted.")
+
+
 def check_mlflow_store(workspace: Workspace) -> Iterator[Finding]:
     path = workspace.home / "mlflow.db"
     if path.exists():
@@ -48,12 +67,10 @@ def check_mlflow_store(workspace: Workspace) -> Iterator[Finding]:
 
 def check_event_files(workspace: Workspace) -> Iterator[Finding]:
     query = sa.union(sa.select(event_files.c.name), sa.select(event_files.c.id_index))
-    with (
-        workspace.events.writing(),
-        workspace.database.read() as connection,
-    ):  # so that none is swept meanwhile
-        names = [name for name in connection.scalars(query) if name]
-        missing = [name for name in names if not workspace.files.path(name).is_file()]
+    with workspace.events.writing():  # so that none is swept meanwhile
+        with workspace.database.read() as connection:
+            names = sorted(name for name in connection.scalars(query) if name)
+        missing = workspace.files.missing(names)
     if missing:
         yield Finding(
             "stores",
@@ -78,13 +95,16 @@ def check_checkpoints(workspace: Workspace) -> Iterator[Finding]:
             f"is lost: `dpa run {model} --restate-from TIME`."
         )
         # Looked for between two readings of the list, as maintenance may be at work.
-        gone = {name for name in _checkpoints(workspace, model) if not workspace.files.path(name).is_dir()}
+        gone = _checkpoints(workspace, model)
+        gone -= {dirname(file.name) for file in workspace.files.walk(f"checkpoints/{model}")}
         if missing := sorted(gone & _checkpoints(workspace, model)):
             message = f"Checkpoints of the {model} model are missing: {len(missing):,}, from {missing[0]}."
             yield Finding("stores", "problem", message, remedy)
             continue
         try:
             Checkpoint.load(workspace.files, head.checkpoint, workspace.recipe(model).settings.offset)
+        except Unavailable:
+            raise
         except (DpaError, OSError) as error:
             yield Finding("stores", "problem", f"{head.checkpoint} does not load: {error}", remedy)
         else:
@@ -108,7 +128,7 @@ def check_inbox(workspace: Workspace) -> Iterator[Finding]:
         yield Finding(
             "stores",
             "warning",
-            f"Inbox files were refused: {len(refused):,}, such as {str(refused[0])!r}.",
+            f"Inbox files were refused: {len(refused):,}, such as {refused[0]!r}.",
             "Read the .reason.txt beside each. Correct the file and move it back, or delete it.",
         )
 
@@ -121,6 +141,8 @@ def check_feeds(workspace: Workspace) -> Iterator[Finding]:
 def _check_fit(workspace: Workspace, model: str, head: Head) -> Finding:
     try:
         read_snapshot(workspace.files, workspace.refit(model), head)
+    except Unavailable:
+        raise
     except (DpaError, OSError, ValueError, pl.exceptions.PolarsError) as error:
         remedy = f"Delete that folder, if it is there. `dpa run {model}` then fits the model again."
         return Finding("stores", "problem", f"{head.checkpoint} does not load: {error}", remedy)

@@ -3,32 +3,44 @@
 import os
 import time
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
 
+from dpa_core.clock import SECOND
 from dpa_core.feeds.settings import InboxSettings
+from dpa_core.store.files import FileStore, StoredFile
+from dpa_core.store.local_files import LocalFiles
 
 _UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
 _IN_LINES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 
-def finished_files(paths: Iterable[Path], settings: InboxSettings) -> list[Path]:
+def finished_files(
+    files: FileStore, found: Iterable[StoredFile], settings: InboxSettings
+) -> list[StoredFile]:
     """A writer may pause for any time, so the files that a process has open for writing are left out."""
-    settled = [path for path in paths if has_settled(path, settings)]
-    being_written = _open_for_writing() if settled else set()
-    return [path for path in settled if os.path.realpath(path) not in being_written]
+    settled = [file for file in found if has_settled(files, file, settings)]
+    if not (settled and isinstance(files, LocalFiles)):
+        return settled
+    being_written = _open_for_writing()
+    return [file for file in settled if os.path.realpath(files.path(file.name)) not in being_written]
 
 
-def has_settled(path: Path, settings: InboxSettings) -> bool:
-    if path.name.startswith(".") or path.suffix.lower() in _UNFINISHED or not path.is_file():
+def has_settled(files: FileStore, file: StoredFile, settings: InboxSettings) -> bool:
+    """Only a disk shows part of a file. A bucket's waits too, as its time is told to the second."""
+    name = PurePosixPath(file.name)
+    if name.name.startswith(".") or name.suffix.lower() in _UNFINISHED:
         return False
+    # A time far ahead is another machine's clock, not a writer at work.
+    if (quiet := abs(time.time() - file.written_at / SECOND)) < settings.settle_seconds:
+        return False
+    if quiet >= settings.unended_seconds or not isinstance(files, LocalFiles):
+        return True
     try:
-        # A time far ahead is another machine's clock, not a writer at work.
-        quiet = abs(time.time() - path.stat().st_mtime)
-        return quiet >= settings.settle_seconds and (quiet >= settings.unended_seconds or _has_ended(path))
+        return _has_ended(files.path(file.name))
     except OSError:  # it has gone, or loading it will say what is wrong
-        return path.exists()
+        return files.path(file.name).exists()
 
 
 def _has_ended(path: Path) -> bool:

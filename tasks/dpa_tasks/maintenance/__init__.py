@@ -19,7 +19,7 @@ from dpa_tasks.registry.tracking import Tracking, has_store, reaching_mlflow
 __all__ = ["MaintenanceReport", "maintain"]
 
 _LONGEST_READ = 6 * clock.HOUR
-"""A replaced file stays on disk this long, for any run that is still reading it."""
+"""A replaced file stays this long, for any run that is still reading it."""
 
 
 def maintain(workspace: Workspace) -> MaintenanceReport:
@@ -45,11 +45,9 @@ def maintain(workspace: Workspace) -> MaintenanceReport:
             _tidy_reports(workspace, report)
         except DpaError as error:
             failures.append(error)
-        report.rejects_files = delete_old_files(workspace.home / "rejects", settings.rejects_days)
-        report.data_docs_pages += delete_old_files(
-            workspace.home / "data_docs" / "catalog", settings.run_days
-        )
-        report.inbox_files = delete_old_files(workspace.home / "inbox" / "done", settings.inbox_days)
+        report.rejects_files = delete_old_files(workspace.files, "rejects", settings.rejects_days)
+        report.data_docs_pages += delete_old_files(workspace.files, "data_docs/catalog", settings.run_days)
+        report.inbox_files = delete_old_files(workspace.files, "inbox/done", settings.inbox_days)
     if failures:
         raise type(failures[0])(f"{failures[0]}\nThe rest of the maintenance was done. {report}")
     return report

@@ -76,7 +76,7 @@ def _rollback_target(tracking: Tracking, model: str, current: int | None, to: in
             f"Version {to} is newer than the champion, version {current}. To go forward, accept the held "
             f"windows (`dpa held accept {model} --all`) and `dpa release {model}`."
         )
-    if not workspace.files.path(target.head.checkpoint or "").is_dir():
+    if not workspace.files.has_folder(target.head.checkpoint):
         raise DpaError(
             f"The checkpoint of version {target.number} is gone, so training cannot go back to it."
         )

@@ -116,7 +116,7 @@ def _log_data_docs(tracking: Tracking, mlflow_run: str, sources: list[Run]) -> b
     ]
     for rank, (_, source, page) in enumerate(sorted(pages, reverse=True)):
         name = DATA_DOCS.replace(".html", f"_{source}.html") if rank else DATA_DOCS
-        tracking.client.log_text(mlflow_run, tracking.workspace.files.path(page).read_text("utf-8"), name)
+        tracking.client.log_text(mlflow_run, tracking.workspace.files.read(page).decode(), name)
     if pages:
         link = tracking.run_url(sources[0].model, mlflow_run, DATA_DOCS)
         held = [f"- {message}" for run in sources for message in run.validation.held[:10]]

@@ -1,6 +1,5 @@
 """Checkpoints' scorers. The one that a run publishes is wanted again by its gate, and by the next run."""
 
-from pathlib import Path
 from typing import Any
 
 from dpa_core.models.checkpoint import Checkpoint
@@ -9,7 +8,7 @@ from dpa_core.offset.scorer import Scorer
 from dpa_core.offset.settings import OffsetSettings
 from dpa_core.store.ledger import Head
 
-_published: dict[tuple[Path, OffsetSettings], Scorer] = {}
+_published: dict[tuple[str, OffsetSettings], Scorer] = {}
 """The latest only. A checkpoint never changes, so neither does its scorer."""
 
 
@@ -24,8 +23,8 @@ def scorer_of(recipe: Recipe[Any], head: Head) -> Scorer:
     return _published.get(_identity(recipe, head)) or _load(recipe, head).model.scorer()
 
 
-def _identity(recipe: Recipe[Any], head: Head) -> tuple[Path, OffsetSettings]:
-    return recipe.store.files.path(head.checkpoint or ""), recipe.settings.offset
+def _identity(recipe: Recipe[Any], head: Head) -> tuple[str, OffsetSettings]:
+    return recipe.store.files.locate(head.checkpoint or ""), recipe.settings.offset
 
 
 def _load(recipe: Recipe[Any], head: Head) -> Checkpoint:

@@ -66,6 +66,6 @@ def _carry_out(workspace: Workspace, run: Run, plan: Plan) -> Outcome:
         raise HeadMoved
     champion = workspace.versions(run.model).champion()
     rival = None
-    if champion and run.validation.windows and workspace.files.path(champion.head.checkpoint or "").is_dir():
+    if champion and run.validation.windows and workspace.files.has_folder(champion.head.checkpoint):
         rival = Rival(scorer_of(recipe_of(workspace, run.model, champion), champion.head), champion.head)
     return Trainer(recipe, ledger, workspace.files, rival).follow(run.id, plan, start)

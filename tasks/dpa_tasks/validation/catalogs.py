@@ -51,7 +51,7 @@ class CatalogValidation:
             return outcome
         files, (source, rows, findings) = self.catalogs.files, self._judged
         page = write_data_docs(files, "catalog", "catalog.j2", rows, findings, source=source, outcome=outcome)
-        return f"{outcome} The Data Docs are in {files.path(page)}."
+        return f"{outcome} The Data Docs are in {files.locate(page)}."
 
 
 def _for_any_feed(feed: Totals) -> tuple[Limit, ...]:

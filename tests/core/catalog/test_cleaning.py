@@ -1,6 +1,7 @@
 import html
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -127,7 +128,7 @@ def test_a_cell_that_cannot_be_read_rejects_its_row(shop, column, cell, reason):
 
     assert list(shop.products()) == ["0"]
     assert [(bad.row, bad.cause.startswith(reason)) for bad in report.examples] == [(3, True)]
-    assert report.rejects_file.read_text().count("\n") == 1
+    assert Path(report.rejects_file).read_text().count("\n") == 1
 
 
 def test_a_shared_sign_must_fit_the_row_s_own_currency(shop):

@@ -5,6 +5,7 @@ import json
 import os
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -28,7 +29,7 @@ def counts(report):
 
 
 def rejects(report):
-    return [json.loads(line) for line in report.rejects_file.read_text().splitlines()]
+    return [json.loads(line) for line in Path(report.rejects_file).read_text().splitlines()]
 
 
 def test_stored_form(load, stored):

@@ -1,6 +1,7 @@
 import io
 import json
 from hashlib import sha256
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -176,7 +177,7 @@ def test_no_address_or_phone_number_is_stored_even_from_a_bad_row(send, workspac
         "the row is not one Meta or GA4 payload",
     ]
     assert stored("pixel").select("user_id", "gender").unique().rows() == [("fb.1.2.3", "f")]
-    kept = stored("pixel").write_csv() + report.rejects_file.read_text()
+    kept = stored("pixel").write_csv() + Path(report.rejects_file).read_text()
     assert not any(secret in kept for secret in ("ann@", "7b17fb0b", "5551234", "203.0.113"))
 
 

@@ -1,4 +1,7 @@
+"""What stays of a chain, on either back end."""
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +19,7 @@ from dpa_core.training.trainer import Trainer
 from dpa_tasks import pipeline
 from dpa_tasks.pipeline.planning import plan_run
 from tests.scenario import T0, WINDOW, advance, at, configure, held_windows, score, steady
+from tests.servers.stores import put, stored
 
 TIGHT = """[retention]
 recent_versions = 2
@@ -26,13 +30,18 @@ run_days = 1
 """
 
 
+@pytest.fixture
+def workspace(new_workspace):
+    return new_workspace()
+
+
 def daily(workspace, days, **columns):
     steady(workspace, [96 * day for day in days], per_window=100, **columns)
 
 
 def checkpoint_days(workspace):
     """Of January, in which T0 is the 5th."""
-    return sorted(int(folder.name[6:8]) for folder in workspace.files.path("checkpoints/click").iterdir())
+    return [int(name.split("/")[2][6:8]) for name in stored(workspace, "checkpoints/click", "model.npz")]
 
 
 def numbers(workspace):
@@ -93,7 +102,7 @@ def test_a_checkpoint_that_several_steps_name_is_unlisted_from_all(workspace, pu
 
     drop_checkpoints(workspace, "click")
 
-    assert not workspace.files.path(shared).exists()
+    assert not workspace.files.has_folder(shared)
     assert shared not in {head.checkpoint for head in workspace.ledger("click").heads()}
 
 
@@ -106,7 +115,7 @@ def test_runs_that_are_planned_or_not_yet_registered_keep_their_checkpoints(work
 
     assert drop_checkpoints(workspace, "click") == 3
 
-    assert workspace.files.path(unregistered).is_dir()
+    assert workspace.files.has_folder(unregistered)
     assert pipeline.train(workspace, planned) == planned
     assert workspace.ledger("click").head().events == 700
 
@@ -122,20 +131,19 @@ def test_the_checkpoint_before_a_retracted_batch_waits_for_the_rebuild(workspace
 
     plan = workspace.runs.get(plan_run(workspace, "click", Request(T0 + 8 * DAY))).plan
     assert plan.rebuild and plan.parent.events > 0
-    assert workspace.files.path(plan.parent.checkpoint).is_dir()
+    assert workspace.files.has_folder(plan.parent.checkpoint)
 
 
 def test_a_folder_left_by_a_kill_goes_once_it_is_old(workspace, publish, days_pass):
     daily(workspace, [0])
     publish(workspace, DAY)
-    stray = workspace.files.path("checkpoints/click/20260105T0015-killed")
-    stray.mkdir()
-    (stray / "model.npz").write_bytes(b"half")
+    stray = "checkpoints/click/20260105T0015-killed"
+    put(workspace.files, f"{stray}/model.npz", "half")
 
     assert drop_checkpoints(workspace, "click") == 0
     days_pass(1)
     assert drop_checkpoints(workspace, "click") == 1
-    assert not stray.exists() and len(checkpoint_days(workspace)) == 1
+    assert not workspace.files.has_folder(stray) and len(checkpoint_days(workspace)) == 1
 
 
 def test_abandoned_steps_stay_while_a_version_descends_from_them(workspace, publish):
@@ -193,13 +201,13 @@ def test_the_page_of_a_held_window_stays_until_it_is_skipped(workspace, publish)
     steady(workspace, [5, 300, 301])
     made = [publish(workspace, windows * WINDOW) for windows in (4, 5, 6, 301, 302)]
     assert held_windows(made[-1].head) == [4]
-    pages = [workspace.files.path(workspace.runs.get(each.run_id).validation.data_docs) for each in made]
+    pages = [workspace.runs.get(each.run_id).validation.data_docs for each in made]
     unlist_versions(workspace, "click", champion=5, spared={1})
 
     assert delete_pages(workspace, "click", unlist_reports(workspace, "click")) == 1
 
-    assert [page.exists() for page in pages] == [True, True, False, True, True]
+    assert workspace.files.missing(pages) == [pages[2]]
     assert workspace.runs.get(made[2].run_id).validation.data_docs is None
     decide(workspace, "click", "skip", None, "us")
     assert delete_pages(workspace, "click", unlist_reports(workspace, "click")) == 1
-    assert not pages[1].exists()
+    assert workspace.files.missing(pages) == pages[1:3]

@@ -1,4 +1,5 @@
-import os
+"""What compaction, sweeping and retention promise, on either back end."""
+
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from dpa_core import clock
 from dpa_core.clock import DAY, HOUR
 from dpa_core.errors import DpaError
 from dpa_core.store import compaction
@@ -14,14 +16,20 @@ from dpa_core.store.compaction import compact
 from dpa_core.store.events import Selection
 from dpa_core.store.sweeping import sweep
 from dpa_core.workspace import Workspace
+from tests.servers.stores import put, stored
 
 HALF_DAY = DAY // 2
 BOUND = st.none() | st.integers(0, 5).map(lambda step: step * HALF_DAY)
 TIMES = st.lists(st.integers(0, 4).map(lambda step: step * HALF_DAY), min_size=1, max_size=8)
 
 
-def on_disk(workspace, pattern="*.parquet"):
-    return sorted((workspace.home / "events").rglob(pattern))
+@pytest.fixture
+def workspace(new_workspace):
+    return new_workspace()
+
+
+def event_files(workspace):
+    return stored(workspace, "events", ".parquet")
 
 
 def everything(store):
@@ -41,16 +49,16 @@ def reads(store, selection):
     }
 
 
-@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.tuples(TIMES, st.sampled_from(["add", "add", "compact", "retract"])), min_size=3, max_size=7),
     st.builds(Selection, batch=st.integers(2, 7), start=BOUND, end=BOUND, after_batch=st.integers(0, 2)),
 )
 def test_reads_are_the_same_with_and_without_compaction(
-    tmp_path_factory, monkeypatch, small_sizes, add, steps, selection
+    tmp_path_factory, new_workspace, monkeypatch, small_sizes, add, steps, selection
 ):
     monkeypatch.setattr(compaction, "MAX_FILE_ROWS", 16)
-    plain, compacted = (Workspace.create(tmp_path_factory.mktemp("workspace")).events for _ in range(2))
+    plain, compacted = Workspace.create(tmp_path_factory.mktemp("plain")).events, new_workspace().events
     for number, (times, then) in enumerate(steps, 1):
         ids = {"event_id": [f"e{n}" for n in range(len(times))]}
         columns = [ids, {"site": "s", "cost_micros": number}, {**ids, "_implied": True}][number % 3]
@@ -71,10 +79,10 @@ def test_a_days_batches_become_one_file_and_one_index(workspace, small_sizes, ad
     store = workspace.events
     for hour in range(0, 48, 4):
         add(store, [hour * HOUR, hour * HOUR + 1], event_id=[f"a{hour}", f"b{hour}"])
-    assert (len(on_disk(workspace)), len(on_disk(workspace, "*.npy"))) == (12, 6)
+    assert (len(event_files(workspace)), len(stored(workspace, "events", ".npy"))) == (12, 6)
     assert (compact(store), compact(store), store.revision()) == (12, 0, 0)
     sweep(store, 0)
-    assert (len(on_disk(workspace)), len(on_disk(workspace, "*.npy"))) == (2, 2)
+    assert (len(event_files(workspace)), len(stored(workspace, "events", ".npy"))) == (2, 2)
     assert store.find("clicks", pl.Series(["b28"]), [], Selection(12))["_batch"].to_list() == [8]
 
 
@@ -85,22 +93,33 @@ def test_retracted_rows_leave_a_shared_file_at_the_next_compaction(workspace, ad
     compact(store)
     store.retract(2, "", "")
     assert (compact(store), sweep(store, 0)) == (1, 4)
-    assert sorted(pl.read_parquet(on_disk(workspace))["site"]) == ["a", "c"]
+    assert sorted(pl.read_parquet(workspace.files.read(*event_files(workspace)))["site"]) == ["a", "c"]
 
 
-def test_a_running_reader_outlives_compaction_and_a_patient_sweep(workspace, small_sizes, add):
+def test_a_running_reader_outlives_compaction_and_a_patient_sweep(workspace, small_sizes, add, monkeypatch):
     store = workspace.events
     for batch in range(4):
         add(store, range(batch * 10, batch * 10 + 10))
-    for path in on_disk(workspace):
-        os.utime(path, (0, 0))  # written long ago, but replaced only now
+    now = clock.now() + DAY  # written long ago, but replaced only now
+    monkeypatch.setattr(clock, "now", lambda: now)
     reader, too_slow = (store.scan("clicks", [], Selection(4)) for _ in range(2))
     first = next(reader)
     assert (compact(store), sweep(store, HOUR)) == (4, 0)
     assert pl.concat([first, *reader])["timestamp"].to_list() == list(range(40))
-    assert sweep(store, 0) == 4
+    now += HOUR - 1
+    assert sweep(store, HOUR) == 0
+    now += 1
+    assert sweep(store, HOUR) == 4
     with pytest.raises(DpaError, match="run this again"):
         list(too_slow)
+
+
+def test_a_sweep_whose_notes_were_cut_off_waits_once_more(workspace, add):
+    store = workspace.events
+    add(store, [1])
+    store.retract(1, "", "")
+    put(workspace.files, "events/unlisted.json", '{"events/cli')
+    assert (sweep(store, HOUR), sweep(store, 0), stored(workspace, "events")) == (0, 1, [])
 
 
 def test_compaction_and_sweeps_beside_ingests_lose_nothing(workspace, small_sizes, add):
@@ -155,4 +174,5 @@ def test_retention_keeps_a_compacted_file_until_its_last_batch_is_learned(worksp
     store.retract(1, "", "")
     assert [store.delete_before("clicks", DAY, batch) for batch in (2, 3)] == [0, 2]
     sweep(store, 0)
-    assert on_disk(workspace, "*") == []
+    assert stored(workspace, "events") == []
+    assert not list(workspace.home.glob("events/*"))

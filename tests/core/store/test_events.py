@@ -1,7 +1,10 @@
+"""What the event store promises, on either back end."""
+
 import tempfile
 
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -9,20 +12,25 @@ from dpa_core.feeds.ingest import ingest_frame
 from dpa_core.store import id_index
 from dpa_core.store.events import Selection
 from dpa_core.store.sweeping import sweep
-from dpa_core.workspace import Workspace
+from tests.servers.stores import stored
 
 BOUND = st.none() | st.integers(0, 6)
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@pytest.fixture
+def workspace(new_workspace):
+    return new_workspace()
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=14), min_size=1, max_size=7),
     st.builds(Selection, batch=st.integers(3, 7), start=BOUND, end=BOUND, after_batch=st.integers(0, 1)),
 )
 def test_reads_agree_with_filtering_and_sorting_everything(
-    tmp_path_factory, small_sizes, add, batches, selection
+    new_workspace, small_sizes, add, batches, selection
 ):
-    store = Workspace.create(tmp_path_factory.mktemp("workspace")).events
+    store = new_workspace().events
     added = [add(store, times, event_id=[f"e{n}" for n in range(len(times))]) for times in batches]
     start, end = selection.start or 0, 6 if selection.end is None else selection.end
     expected = sorted(
@@ -75,8 +83,7 @@ def test_listing_answers_without_the_files(workspace, add):
     add(store, [7, 3], site=["s", None], blank=None)
     add(store, [9], device="d")
     add(store, [1], kind="pixel", action="view")
-    for path in workspace.home.rglob("*.parquet"):
-        path.unlink()
+    workspace.files.delete(*stored(workspace, "events", ".parquet"))
     assert store.newest_batch() == 3
     assert store.columns("clicks", 1) == {"timestamp", "_key", "site"}
     assert store.columns("clicks", 3) == {"timestamp", "_key", "site", "device"}
@@ -86,8 +93,7 @@ def test_listing_answers_without_the_files(workspace, add):
 
 def test_find_opens_only_files_that_hold_an_id(workspace, small_sizes, add):
     add(workspace.events, range(10), event_id=[f"old{n}" for n in range(10)])
-    for path in workspace.home.rglob("*.parquet"):
-        path.unlink()
+    workspace.files.delete(*stored(workspace, "events", ".parquet"))
     add(workspace.events, range(10), event_id=[None, *(f"new{n}" for n in range(1, 10))])
     found = workspace.events.find("clicks", pl.Series(["new4", "absent", ""]), [], Selection(2))
     assert found.select("event_id", "timestamp").rows() == [("new4", 4)]
@@ -99,7 +105,7 @@ def test_files_are_invisible_until_the_commit(workspace):
         writer.add("clicks", pl.DataFrame({"timestamp": [1], "_key": np.uint64([1])}))
         assert store.read("clicks", [], Selection(1)).is_empty()
     assert store.newest_batch() == 0
-    assert not list(workspace.home.rglob("*.parquet"))
+    assert not stored(workspace, "events")
 
 
 def test_a_trickle_of_small_files_shares_one_index(workspace, monkeypatch):
@@ -110,7 +116,7 @@ def test_a_trickle_of_small_files_shares_one_index(workspace, monkeypatch):
         ingest_frame(store, "searches", pl.DataFrame([row]), source="ad server")
     sweep(store, 0)
 
-    assert len(list(store.files.path("events/searches/ids").iterdir())) == 1
+    assert len(stored(workspace, "events/searches/ids")) == 1
     found = store.find("searches", pl.Series(["e0", "e3", "e5", "e6"]), [], Selection(6))
     assert sorted(found["event_id"]) == ["e0", "e3", "e5"]
     assert {batch.source for batch in store.batches()} == {"ad server"}

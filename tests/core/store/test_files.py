@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from dpa_core.store.files import FileStore
+from dpa_core.store.local_files import LocalFiles
 
 
 def access_of_created_and_taken(tmp_path, root):
-    files, draft = FileStore(root), tmp_path / "draft"
+    files, draft = LocalFiles(root), tmp_path / "draft"
     draft.write_bytes(b"events")
     draft.chmod(0o600)
     with files.create("events/created") as file:

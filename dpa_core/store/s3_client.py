@@ -1,0 +1,61 @@
+"""The connection to S3, from AWS's own variables and chain of credentials, and its failures in our words."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from pyarrow import fs
+
+from dpa_core.errors import Unavailable
+
+ATTEMPTS = 4
+SILENT_SECONDS = 30
+"""For one request. A transfer that is moving may take any time."""
+
+_FAILURE = re.compile(r"AWS Error (.+?) during (\w+) operation(?:: curlCode: \d+, ([^;]+))?")
+_ACCESS = "Check the AWS credentials, and that they may list, get, put and delete objects there."
+_REMEDIES = {
+    "NO_SUCH_BUCKET": "Make the bucket, or correct stores.files.",
+    "ACCESS_DENIED": _ACCESS,
+    "INVALID_ACCESS_KEY_ID": _ACCESS,
+    "SIGNATURE_DOES_NOT_MATCH": _ACCESS,
+}
+_REMEDY = "Check the service, the credentials, AWS_ENDPOINT_URL and AWS_REGION, and try again."
+
+
+def client(bucket: str) -> fs.S3FileSystem:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    return _client(os.getpid(), bucket, endpoint or None, region, os.environ.get("AWS_CA_BUNDLE") or None)
+
+
+@cache
+def _client(
+    _pid: int, bucket: str, endpoint: str | None, region: str | None, certificates: str | None
+) -> fs.S3FileSystem:
+    """A forked child makes its own, and neither uses nor closes its parent's connections."""
+    return fs.S3FileSystem(
+        endpoint_override=endpoint,
+        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
+        tls_ca_file_path=certificates,
+        connect_timeout=10,
+        request_timeout=SILENT_SECONDS,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(ATTEMPTS),
+        allow_delayed_open=True,  # a small file then takes one request, not three
+    )
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[None]:
+    """A denial is `Unavailable` too, as it says nothing of the file. A server's own words may quote a key."""
+    try:
+        yield
+    except OSError as error:
+        if not (failure := _FAILURE.search(str(error))):
+            raise
+        code, operation, network = failure.groups()
+        raise Unavailable(
+            f"S3 failed at {url}: {network or code}, during {operation}. {_REMEDIES.get(code, _REMEDY)}"
+        ) from None
