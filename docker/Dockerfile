@@ -1,6 +1,6 @@
-# Airflow and MLflow on one workspace. From the repository's root:
+# The image of compose.yaml. By itself it runs `dpa up` on one workspace. From the repository's root:
 #   docker build -f docker/Dockerfile -t dpa .
-#   docker run --init -p 127.0.0.1:8080:8080 -p 127.0.0.1:5000:5000 -v dpa:/workspace dpa
+#   docker run --init -p 127.0.0.1:8080:8080 -p 127.0.0.1:5000:5000 -p 127.0.0.1:8000:8000 -v dpa:/workspace dpa
 FROM python:3.11.13-slim-bookworm
 
 RUN pip install --no-cache-dir uv==0.14.0
@@ -8,7 +8,8 @@ RUN pip install --no-cache-dir uv==0.14.0
 # Dependencies come first, so that a change of code does not install them again.
 WORKDIR /source
 COPY pyproject.toml constraints.txt ./
-RUN uv pip install --system --no-cache --compile-bytecode --constraints constraints.txt -r pyproject.toml
+RUN uv pip install --system --no-cache --compile-bytecode --constraints constraints.txt -r pyproject.toml \
+    --extra celery --extra postgres --extra redis --extra s3
 COPY . .
 RUN uv pip install --system --no-cache --compile-bytecode --no-deps .
 

@@ -39,7 +39,7 @@ def _postgres(connection: Connection) -> Variables:
         "password": connection.password,
     } | {name: value for name, value in connection.extra_dejson.items() if name not in _FOR_POSTGRES_HOOK}
     query = urlencode({name: value for name, value in parameters.items() if value}, quote_via=quote)
-    mask_secret(_escaped(connection.password))
+    mask_secret(quote(connection.password or "", safe=""))  # Airflow knows only the plain form
     return {"DPA_STORES__DATABASE": f"postgresql://?{query}"}
 
 
@@ -89,16 +89,11 @@ def _mlflow(connection: Connection) -> Variables:
 def _redis(connection: Connection) -> Variables:
     extra = connection.extra_dejson
     secure = connection.conn_type == "rediss" or str(extra.get("ssl")).lower() in ("true", "1")
-    login = f"{_escaped(connection.login)}:{_escaped(connection.password)}@" if connection.password else ""
+    login = f"{quote(connection.login, safe='')}@" if connection.login else ""
     place = f"{connection.host}:{connection.port or 6379}/{extra.get('db') or connection.schema or 0}"
     tls = urlencode({name: value for name, value in extra.items() if name.startswith("ssl_") and value})
-    mask_secret(_escaped(connection.password))
     url = f"rediss://{login}{place}?{tls}".removesuffix("?") if secure else f"redis://{login}{place}"
-    return {"DPA_STORES__REDIS": url}
-
-
-def _escaped(text: str | None) -> str:
-    return quote(text or "", safe="")
+    return {"DPA_STORES__REDIS": url, "DPA_STORES__REDIS_PASSWORD": connection.password or None}
 
 
 def _refuse(connection: Connection, option: str) -> None:

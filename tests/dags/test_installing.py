@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -124,9 +123,7 @@ def test_mlflow_gets_an_address_with_no_login_and_one_kind_of_credential(given):
 
 
 def test_a_redis_connection_keeps_its_tls_and_database(given):
-    url = urlsplit(given["redis"]["DPA_STORES__REDIS"])
-    assert (url.scheme, url.hostname, url.port, url.path) == ("rediss", "cache", 6379, "/2")
-    assert (url.username, unquote(url.password), unquote(url.query)) == ("ann", SECRET, "ssl_ca_certs=/ca")
+    assert list(given["redis"].values()) == ["rediss://ann@cache:6379/2?ssl_ca_certs=%2Fca", SECRET]
 
 
 def test_what_dpa_cannot_use_is_refused_and_a_missing_connection_is_tried_again(given):

@@ -16,82 +16,30 @@ import psutil
 
 from tests.ad_server import free_ports
 
+INSTALLED = Path(sys.executable).with_name("dpa")
 PATIENCE_SECONDS = 600
 ENDED = ("success", "failed")
 
 
-class Dpa:
-    """`dpa up` or `dpa demo` on free ports, with the virtual environment off the PATH."""
-
-    def __init__(self, command, home, *options, **variables):
-        self.home = home
-        self.ports = free_ports(3)
-        self.airflow_url, self.mlflow_url, self.ads_url = (f"http://127.0.0.1:{port}" for port in self.ports)
-        self._output = home.with_name(f"{command}-{self.ports[0]}.txt")
-        with self._output.open("w") as output:
-            self.process = subprocess.Popen(
-                self._command(
-                    command,
-                    f"--airflow-port={self.ports[0]}",
-                    f"--mlflow-port={self.ports[1]}",
-                    f"--port={self.ports[2]}",
-                    *options,
-                ),
-                env=self._environment() | variables,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-            )
-
-    def _command(self, *arguments):
-        return [Path(sys.executable).with_name("dpa"), *arguments, "--home", self.home]
-
-    def _environment(self):
-        inherited = {name: value for name, value in os.environ.items() if not re.match("DPA_|MLFLOW_", name)}
-        return inherited | {"PATH": os.defpath}
-
-    def run(self, *arguments):
-        return subprocess.run(
-            self._command(*arguments), env=self._environment(), capture_output=True, text=True
-        )
-
-    def status(self):
-        return json.loads(self.run("status", "--json").stdout)["models"]
-
-    @property
-    def output(self):
-        return self._output.read_text()
-
-    @property
-    def password(self):
-        return re.search(r"password: (\S+)", self.output)[1]
-
-    def descendants(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
-
-    def wait_for(self, condition):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (found := condition()):
-            assert self.process.poll() is None and time.monotonic() < deadline, self.output
-            time.sleep(0.5)
-        return found
-
-    def assert_ends(self, exit_code, descendants):
-        assert self.process.wait(PATIENCE_SECONDS) == exit_code, self.output
-        assert "Traceback" not in self.output
-        assert not [
-            each for each in descendants if each.is_running() and each.status() != psutil.STATUS_ZOMBIE
-        ]
+class Servers:
+    """Airflow's and MLflow's APIs. A subclass gives their URLs, `password` and `wait_for`."""
 
     @cached_property
     def _token(self):
         login = {"username": "admin", "password": self.password}
         return httpx.post(f"{self.airflow_url}/auth/token", json=login, timeout=60).json()["access_token"]
 
-    def airflow(self, path, body=None):
-        """A GET of Airflow's REST API, or a POST of the body."""
+    def page(self, path):
+        """Of Airflow's API server, after a login."""
+        return httpx.get(
+            f"{self.airflow_url}/{path}", headers={"Authorization": f"Bearer {self._token}"}, timeout=300
+        )
+
+    def airflow(self, path, body=None, method="POST"):
+        """A GET of Airflow's REST API, or that method with the body."""
         for _ in range(5):  # on SQLite, its audit log may refuse a POST before anything is done
             response = httpx.request(
-                "GET" if body is None else "POST",
+                "GET" if body is None else method,
                 f"{self.airflow_url}/api/v2/{path}",
                 json=body,
                 headers={"Authorization": f"Bearer {self._token}"},
@@ -136,6 +84,71 @@ class Dpa:
         return httpx.get(url, timeout=60).json()["model_version"]
 
 
+class Dpa(Servers):
+    """`dpa up` or `dpa demo` on free ports, with the virtual environment off the PATH."""
+
+    def __init__(self, command, home, *options, program=INSTALLED, **variables):
+        self.home, self._program = home, program
+        self.ports = free_ports(3)
+        self.airflow_url, self.mlflow_url, self.ads_url = (f"http://127.0.0.1:{port}" for port in self.ports)
+        self._output = home.with_name(f"{command}-{self.ports[0]}.txt")
+        with self._output.open("w") as output:
+            self.process = subprocess.Popen(
+                self._command(
+                    command,
+                    f"--airflow-port={self.ports[0]}",
+                    f"--mlflow-port={self.ports[1]}",
+                    f"--port={self.ports[2]}",
+                    *options,
+                ),
+                env=self._environment() | variables,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+
+    def _command(self, *arguments):
+        return [self._program, *arguments, "--home", self.home]
+
+    def _environment(self):
+        inherited = {
+            name: value for name, value in os.environ.items() if not re.match("DPA_|MLFLOW_|PYTHONPATH", name)
+        }
+        return inherited | {"PATH": os.defpath}
+
+    def run(self, *arguments):
+        return subprocess.run(
+            self._command(*arguments), env=self._environment(), capture_output=True, text=True
+        )
+
+    def status(self):
+        return json.loads(self.run("status", "--json").stdout)["models"]
+
+    @property
+    def output(self):
+        return self._output.read_text()
+
+    @property
+    def password(self):
+        return re.search(r"password: (\S+)", self.output)[1]
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (found := condition()):
+            assert self.process.poll() is None and time.monotonic() < deadline, self.output
+            time.sleep(0.5)
+        return found
+
+    def assert_ends(self, exit_code, descendants):
+        assert self.process.wait(PATIENCE_SECONDS) == exit_code, self.output
+        assert "Traceback" not in self.output
+        assert not [
+            each for each in descendants if each.is_running() and each.status() != psutil.STATUS_ZOMBIE
+        ]
+
+
 class Run:
     def __init__(self, dpa, run):
         self._dpa = dpa
@@ -145,9 +158,10 @@ class Run:
         self.tasks = {task["task_id"]: task for task in dpa.airflow(self._tasks_path)["task_instances"]}
         self.states = {name: task["state"] for name, task in self.tasks.items()}
 
-    def log(self, task):
+    def log(self, task, attempt=1):
         return "\n".join(
-            line["event"] for line in self._dpa.airflow(f"{self._tasks_path}/{task}/logs/1")["content"]
+            line["event"]
+            for line in self._dpa.airflow(f"{self._tasks_path}/{task}/logs/{attempt}")["content"]
         )
 
 
