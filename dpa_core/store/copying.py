@@ -1,6 +1,8 @@
-"""The embedded database's rows, copied to PostgreSQL with their numbers."""
+"""An embedded workspace's files and rows, copied to shared stores under the same names and numbers."""
 
+import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
 from typing import Any
 
@@ -8,11 +10,13 @@ import sqlalchemy as sa
 
 from dpa_core.errors import DpaError
 from dpa_core.store.database import Database
+from dpa_core.store.files import STORED_FOLDERS, FileStore, StoredFile
 from dpa_core.store.schema import metadata
 from dpa_core.store.schema.editions import editions
 from dpa_core.store.schema.events import batches, tombstones
 
 _ROWS_AT_ONCE = 5000
+_FILES_AT_ONCE = 8
 
 
 def holds_data(database: Database) -> bool:
@@ -35,6 +39,27 @@ def check_room(source: Database, target: Database) -> bool:
                     "stores.database, and an empty place in stores.files. Nothing was moved."
                 )
     return False
+
+
+def copy_files(source: FileStore, target: FileStore) -> int:
+    """Returns how many. An event file never changes, so a repeat passes over those that are there whole."""
+    if source == target:
+        return 0
+    files = [file for folder in STORED_FOLDERS for file in source.walk(folder)]
+    copied = {(file.name, file.size) for file in target.walk("events")}
+
+    def copy(file: StoredFile) -> None:
+        if (file.name, file.size) not in copied:
+            with source.open(file.name) as old, target.create(file.name) as new:
+                shutil.copyfileobj(old, new)
+
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        list(pool.map(copy, [file for file in files if not file.name.startswith("inbox/")]))
+    # Updates that wait in the inbox are loaded in the order in which they were written.
+    for file in sorted(files, key=lambda file: file.written_at):
+        if file.name.startswith("inbox/"):
+            copy(file)
+    return len(files)
 
 
 def copy_rows(source: Database, target: Database) -> int:

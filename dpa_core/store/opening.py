@@ -10,11 +10,9 @@ from dpa_core.store.copying import holds_data
 from dpa_core.store.database import Database
 from dpa_core.store.files import FileStore
 from dpa_core.store.local_files import LocalFiles
+from dpa_core.store.moved import has_moved, is_embedded
 from dpa_core.store.settings import StoreSettings
 from dpa_core.store.sqlite import DATABASE_FILE, Sqlite
-
-MOVED = "moved"
-"""The folder where `dpa move` leaves the embedded stores."""
 
 _OWNER = "database-id"
 
@@ -30,23 +28,18 @@ def open_files(home: Path, settings: StoreSettings) -> FileStore:
 
 
 def open_database(home: Path, settings: StoreSettings, files: FileStore) -> Database:
-    has_moved = (home / MOVED / DATABASE_FILE).exists()
     if settings.database is None:
-        if has_moved:
+        if has_moved(home, DATABASE_FILE):
             raise DpaError(
                 f"`dpa move` has moved {home} to shared stores. Name them in [stores], in dpa.toml."
             )
         return Sqlite(home)
-    if not has_moved and has_embedded_data(home):
+    if is_embedded(home, DATABASE_FILE) and holds_data(Sqlite(home)):
         raise DpaError(
             f"{home} holds data in {DATABASE_FILE}, and [stores] names another database. Run `dpa move` to "
             "take it there, or use another folder."
         )
     return open_shared(settings.database, files)
-
-
-def has_embedded_data(home: Path) -> bool:
-    return (home / DATABASE_FILE).exists() and holds_data(Sqlite(home))
 
 
 def open_shared(url: SecretStr, files: FileStore) -> Database:

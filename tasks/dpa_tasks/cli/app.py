@@ -22,6 +22,7 @@ from dpa_tasks.cli.ingest import ingest
 from dpa_tasks.cli.init import init
 from dpa_tasks.cli.maintain import maintain
 from dpa_tasks.cli.match import match
+from dpa_tasks.cli.move import move
 from dpa_tasks.cli.report import report
 from dpa_tasks.cli.retract import retract
 from dpa_tasks.cli.rollback import release, rollback
@@ -70,6 +71,7 @@ for _command in (
     release,
     doctor,
     maintain,
+    move,
 ):
     app.command()(_command)
 app.add_typer(held, name="held")

@@ -13,10 +13,12 @@ def forget(
     home: Home = None,
 ) -> None:
     """Remove users' events from disk for good. Also empties inbox/done and inbox/refused."""
+    from dpa_core.store.moved import MOVED
     from dpa_core.workspace import Workspace
     from dpa_tasks.forgetting import forget_users
 
-    removed = forget_users(Workspace.open(home), users)
+    workspace = Workspace.open(home)
+    removed = forget_users(workspace, users)
     events = ", ".join(f"{kind} {count:,}" for kind, count in removed.events.items())
     print(f"Events removed: {events or 'none were stored'}.")
     if removed.rejected_rows:
@@ -24,6 +26,8 @@ def forget(
     if removed.inbox_copies:
         print(f"Files deleted whole from inbox/done and inbox/refused: {removed.inbox_copies:,}.")
     print("Later loads leave these users out. Models keep what they learned, until they are rebuilt.")
+    if (old := workspace.home / MOVED).exists():
+        print(f"dpa: {old} still holds the events from before `dpa move`. Delete it.", file=sys.stderr)
     for model in removed.models_with_ids:
         print(
             f"dpa: the {model} model has user_id as a feature, so its checkpoints and registered versions "

@@ -5,18 +5,17 @@
 
 import shutil
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 from mlflow.entities.model_registry.model_version_stages import STAGE_DELETED_INTERNAL
 from mlflow.store.model_registry.dbmodels.models import SqlModelVersion, SqlModelVersionTag
 from mlflow.store.tracking.dbmodels.models import SqlInput
 
-from dpa_tasks.registry.tracking import Tracking, registered_name
+from dpa_tasks.registry.tracking import Tracking, names_embedded, registered_name
 
 
 def is_embedded(tracking: Tracking) -> bool:
-    return Path(tracking.uri.removeprefix("sqlite:///")) == tracking.workspace.home / "mlflow.db"
+    return names_embedded(tracking.workspace, tracking.uri)
 
 
 def purge(tracking: Tracking, model: str, logged_models: Collection[str], runs: Collection[str]) -> None:

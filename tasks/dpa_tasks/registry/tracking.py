@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from dpa_core.errors import DpaError, Unavailable
-from dpa_core.store.opening import MOVED
+from dpa_core.store.moved import has_moved
 from dpa_core.workspace import REFITS, Workspace
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 CHAMPION = "champion"
+MLFLOW_FILE = "mlflow.db"
 DATA_DOCS = "validation/data_docs.html"
 _DEFAULT_URL = "http://127.0.0.1:5000"
 _DESCRIPTIONS = {
@@ -62,7 +64,10 @@ def pages(search: "Callable[..., PagedList[T]]") -> Iterator[T]:
 
 
 def has_store(workspace: Workspace) -> bool:
-    return bool(os.environ.get("MLFLOW_TRACKING_URI")) or (workspace.home / "mlflow.db").exists()
+    """Or ought to have one, so that connecting says what is missing."""
+    home, is_shared = workspace.home, workspace.settings.stores.database is not None
+    is_elsewhere = bool(os.environ.get("MLFLOW_TRACKING_URI")) or is_shared or has_moved(home, MLFLOW_FILE)
+    return is_elsewhere or (home / MLFLOW_FILE).exists()
 
 
 def initialise_store(workspace: Workspace, embedded: bool = False) -> str:
@@ -78,15 +83,18 @@ def initialise_store(workspace: Workspace, embedded: bool = False) -> str:
     return uri
 
 
+def names_embedded(workspace: Workspace, uri: str) -> bool:
+    return Path(uri.removeprefix("sqlite:///")) == workspace.home / MLFLOW_FILE
+
+
 def _embedded_uri(workspace: Workspace) -> str:
     if workspace.settings.stores.database:  # each machine would have its own, and undo the others' versions
         raise DpaError("With stores.database, all machines need one MLflow. Name it in MLFLOW_TRACKING_URI.")
-    path = workspace.home / "mlflow.db"
-    if not path.exists() and (workspace.home / MOVED / path.name).exists():
+    if has_moved(workspace.home, MLFLOW_FILE):
         raise DpaError(
             "`dpa move` has moved this workspace's MLflow. Name the new one in MLFLOW_TRACKING_URI."
         )
-    return f"sqlite:///{path}"
+    return f"sqlite:///{workspace.home / MLFLOW_FILE}"
 
 
 @dataclass(frozen=True)
