@@ -15,6 +15,7 @@ from dpa_core.models.conversion import ConversionSettings
 from dpa_core.models.lookalike import LookalikeSettings
 from dpa_core.models.recommendations.settings import RecommendationsSettings
 from dpa_core.models.translation.settings import TranslationSettings
+from dpa_core.partitioned.settings import SparkSettings
 from dpa_core.reporting.settings import ReportSettings
 from dpa_core.retention.settings import RetentionSettings
 from dpa_core.section import Section, describe_mistakes
@@ -53,6 +54,8 @@ class Settings(BaseSettings):
     """Where a browser finds the MLflow UI, for links. Default: the tracking server's address."""
     stores: StoreSettings = StoreSettings()
     """Stores that several machines share. Give passwords in the environment, not here."""
+    spark: SparkSettings = SparkSettings()
+    """For windows of impressions that outgrow one machine."""
     models: Models = Models()
     serving: ServingSettings = ServingSettings()
     """The ad server. It reads this file when it starts."""

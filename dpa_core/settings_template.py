@@ -29,7 +29,7 @@ def _table(section: type[BaseModel], path: tuple[str, ...]) -> Iterator[str]:
             tables.append(
                 ((*path, name), notes, field.examples or _table(type(field.default), (*path, name)))
             )
-        elif get_origin(field.annotation) is dict:
+        elif holds_tables(field.annotation):
             each = (*path, name, '"ID"')
             tables.append((each, notes, _table(get_args(field.annotation)[1], each)))
         else:
@@ -40,6 +40,11 @@ def _table(section: type[BaseModel], path: tuple[str, ...]) -> Iterator[str]:
         if notes:
             yield from [f"# [{'.'.join(inner_path)}]", *notes]
         yield from lines
+
+
+def holds_tables(annotation: object) -> bool:
+    """Whether it is a table of sections, each under an id of the user's."""
+    return get_origin(annotation) is dict and isinstance(get_args(annotation)[1], type(BaseModel))
 
 
 def description_of(section: type[BaseModel], name: str) -> str:

@@ -152,12 +152,20 @@ HISTORY_FEATURES: dict[str, HistoryFeature] = {"frequency": FREQUENCY, "recency"
 def fill(history: History, events: pl.DataFrame, features: Iterable[str]) -> pl.DataFrame:
     """Adds the features where an event has a user and did not log them itself."""
     for name in features:
-        logged = pl.col(name) if name in events else pl.lit(None, pl.String)
-        wanted = events.select(logged.is_null() & pl.col("user_id").is_not_null()).to_series()
-        if wanted.any():
+        if (wanted := lacks(events, name)).any():
+            logged = _logged(events, name)
             derived = HISTORY_FEATURES[name].derive(history, events)
             events = events.with_columns(pl.when(wanted).then(derived).otherwise(logged).alias(name))
     return events
+
+
+def lacks(events: pl.DataFrame, feature: str) -> pl.Series:
+    """Which events `fill` would give it to."""
+    return events.select(_logged(events, feature).is_null() & pl.col("user_id").is_not_null()).to_series()
+
+
+def _logged(events: pl.DataFrame, feature: str) -> pl.Expr:
+    return pl.col(feature) if feature in events else pl.lit(None, pl.String)
 
 
 def _latest_clicks(past: OwnPast, column: str, span: int) -> list[str]:

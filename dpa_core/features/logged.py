@@ -11,10 +11,10 @@ import polars as pl
 
 from dpa_core.distinct import distinct_rows
 from dpa_core.features.bins import COUNT_BINS, HOUR_BINS
+from dpa_core.features.devices import are_mobile
 
 _OLDEST_AGE = 120
 _TECHNOLOGY = ("device", "os", "browser", "carrier")
-_MOBILE = "(?i)mobile|phone|tablet|ipad|android|ios"
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,7 @@ def _dpa_type_experiment() -> pl.Expr:
 
 
 def _slot_device() -> pl.Expr:
-    kind = (
-        pl.col("device").str.contains(_MOBILE).replace_strict({True: "mobile", False: "other"}, default=None)
-    )
+    kind = are_mobile(pl.col("device")).replace_strict({True: "mobile", False: "other"}, default=None)
     return pl.concat_str("slot" + pl.col("slot"), kind, separator="_", ignore_nulls=True)
 
 

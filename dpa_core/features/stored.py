@@ -38,18 +38,18 @@ class StoredFeatures:
 
     def __init__(self, store: EventStore, batch: int, features: Collection[str], audience: Audience) -> None:
         self._features = features
-        self._derived = [name for name in features if is_derivable(name, store, batch)]
+        self.derived = [name for name in features if is_derivable(name, store, batch)]
         self._history = History(
             lambda kind, columns, start, end: past_events(store, kind, columns, Selection(batch, start, end)),
             audience,
-            [HISTORY_FEATURES[name] for name in self._derived],
+            [HISTORY_FEATURES[name] for name in self.derived],
         )
 
     @property
     def columns(self) -> list[str]:
         """What to read with the events."""
         return list(
-            dict.fromkeys([*source_columns(self._features), *(QUERY_COLUMNS if self._derived else ())])
+            dict.fromkeys([*source_columns(self._features), *(QUERY_COLUMNS if self.derived else ())])
         )
 
     def columns_among(self, stored: Collection[str]) -> list[str]:
@@ -57,4 +57,4 @@ class StoredFeatures:
         return [name for name in self.columns if name in (*stored, "user_id")]
 
     def of(self, events: pl.DataFrame) -> pl.DataFrame:
-        return prepare(fill(self._history, events, self._derived), self._features)
+        return prepare(fill(self._history, events, self.derived), self._features)

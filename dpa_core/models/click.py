@@ -70,8 +70,6 @@ class _Outline:
     """The `_key` and `shown_at` of the impressions that a click event labels."""
     afterthoughts: pl.DataFrame
     exposure: Exposure
-    delays: Delays
-    """As the stretch leaves them."""
 
 
 class Click(Recipe[ClickSettings]):
@@ -108,6 +106,41 @@ class Click(Recipe[ClickSettings]):
         ranked = products.sort("impressions", *PRODUCT, descending=[True, False, False])
         return Snapshot(self.name, state.model.scorer(), ranked)
 
+    def due_clicks(self, stretch: Stretch) -> pl.DataFrame:
+        """The first click of each impression that the stretch learns one for, with its `_step` and `_lag`."""
+        end = stretch.after.marks.end
+        selections = self.unlearned(stretch.before, end, stretch.released)
+        clicks = due_in(stretch, self._first_clicks(stretch.before, end, selections))
+        return clicks.with_columns(_lag=(pl.col("_time") - pl.col("_window")) // self.width)
+
+    def follow(self, delays: Delays, stretch: Stretch, lags: pl.DataFrame) -> Exposure:
+        return delays.follow(stretch, self.width, lags, _LONGEST_LAG, once=True)
+
+    def examples(
+        self, stretch: Stretch, clicks: pl.DataFrame, exposure: Exposure, columns: list[str]
+    ) -> Iterator[pl.DataFrame]:
+        """What one stretch learns, before any feature is made."""
+        outline = self._outline(stretch, clicks, exposure, columns)
+        return _merge(self._labelled(outline, columns), outline.afterthoughts)
+
+    def click_events(self, start: int, end: int) -> pl.DataFrame:
+        clicks = self.store.read("clicks", ["impression_id", "_implied"], Selection(self.batch, start, end))
+        return (
+            clicks.filter(~pl.col("_implied"))
+            .select("timestamp", "_batch", event_id="impression_id")
+            .drop_nulls()
+        )
+
+    def clicks_start(self, head: Marks, unlearned: list[Selection]) -> int:
+        """No earlier click is new, or names an impression that is."""
+        spans = [self.store.span("impressions", selection) for selection in unlearned]
+        spans.append(self.store.span("clicks", Selection(self.batch, after_batch=head.batch)))
+        return min([head.end, *(span[0] - MAX_SKEW for span in spans if span)])
+
+    def is_fresh(self, head: Marks) -> pl.Expr:
+        """Of a click event: whether no step up to the head has seen it."""
+        return (pl.col("timestamp") - self.wait >= head.end) | (pl.col("_batch") > head.batch)
+
     def _sweep(self, stretches: Sequence[Stretch], state: Checkpoint) -> Iterator[Iterator[Examples]]:
         """All are outlined first, since history must know every event that will ask about it."""
 
@@ -119,26 +152,28 @@ class Click(Recipe[ClickSettings]):
 
         features = StoredFeatures(self.store, self.batch, self.feature_names, audience)
         columns, delays = features.columns_among(self.columns), deepcopy(state.delays)
-        outlines = [self._outline(stretch, delays, columns) for stretch in stretches]
-        for outline in outlines:
+        outlines, delays_after = [], []
+        for stretch in stretches:
+            clicks = self.due_clicks(stretch)
+            outlines.append(self._outline(stretch, clicks, self.follow(delays, stretch, clicks), columns))
+            delays_after.append(deepcopy(delays))
+        for outline, after in zip(outlines, delays_after, strict=True):
             self.evict(state, outline.stretch)
-            state.delays = outline.delays
+            state.delays = after
             merged = _merge(self._labelled(outline, columns), outline.afterthoughts)
             yield read_ahead(Examples.of(features.of(events), events) for events in merged)
 
-    def _outline(self, stretch: Stretch, delays: Delays, columns: list[str]) -> _Outline:
-        end = stretch.after.marks.end
-        selections = self.unlearned(stretch.before, end, stretch.released)
-        clicks = due_in(stretch, self._first_clicks(stretch.before, end, selections))
+    def _outline(
+        self, stretch: Stretch, clicks: pl.DataFrame, exposure: Exposure, columns: list[str]
+    ) -> _Outline:
+        selections = self.unlearned(stretch.before, stretch.after.marks.end, stretch.released)
         shown_in = stretch.step_of(
             *(clicks[name].to_numpy() for name in ("shown_at", "shown_batch", "_window"))
         )
         is_prompt = clicks["_step"].to_numpy() == shown_in
-        lags = clicks.with_columns(_lag=(pl.col("_time") - pl.col("_window")) // self.width)
-        exposure = delays.follow(stretch, self.width, lags, _LONGEST_LAG, once=True)
         prompt = clicks["_key", "shown_at"].filter(is_prompt)
         afterthoughts = self._afterthoughts(stretch, clicks.filter(~is_prompt), exposure, columns)
-        return _Outline(stretch, selections, prompt, afterthoughts, exposure, deepcopy(delays))
+        return _Outline(stretch, selections, prompt, afterthoughts, exposure)
 
     def _labelled(self, outline: _Outline, columns: list[str]) -> Iterator[pl.DataFrame]:
         for chunk in self._impressions([*columns, "clicked"], outline.selections, ordered=True):
@@ -157,14 +192,8 @@ class Click(Recipe[ClickSettings]):
 
     def _first_clicks(self, before: Position, end: int, unlearned: list[Selection]) -> pl.DataFrame:
         """One row for each impression that a click event reaches for the first time before `end`."""
-        spans = [self.store.span("impressions", selection) for selection in unlearned]
-        spans.append(self.store.span("clicks", Selection(self.batch, after_batch=before.marks.batch)))
-        start = min([before.marks.end, *(span[0] - MAX_SKEW for span in spans if span)])
-        clicks = self._click_events(start, end + self.wait)
-
-        fresh = (pl.col("timestamp") - self.wait >= before.marks.end) | (
-            pl.col("_batch") > before.marks.batch
-        )
+        start, fresh = self.clicks_start(before.marks, unlearned), self.is_fresh(before.marks)
+        clicks = self.click_events(start, end + self.wait)
         searches = [(clicks.filter(fresh), Selection(self.batch, end=end))]
         searches += [(clicks.filter(~fresh), selection) for selection in unlearned]
         shown = pl.concat(
@@ -174,7 +203,7 @@ class Click(Recipe[ClickSettings]):
         shown = shown.filter(~pl.col("clicked")).unique("event_id")
         shown = shown.select("event_id", "_key", shown_at="timestamp", shown_batch="_batch")
         if shown.height and (earliest := int(shown["shown_at"].to_numpy().min()) - MAX_SKEW) < start:
-            clicks = pl.concat([self._click_events(earliest, start), clicks])  # perhaps not their first
+            clicks = pl.concat([self.click_events(earliest, start), clicks])  # perhaps not their first
 
         clicks = clicks.join(shown, on="event_id").filter(in_time("timestamp", "shown_at"))
         clicks = clicks.with_columns(
@@ -184,14 +213,6 @@ class Click(Recipe[ClickSettings]):
         )
         clicks = clicks.join(clicks.filter(learned_by(before, clicks)), on="event_id", how="anti")
         return clicks.sort("_time").unique("event_id", keep="first")
-
-    def _click_events(self, start: int, end: int) -> pl.DataFrame:
-        clicks = self.store.read("clicks", ["impression_id", "_implied"], Selection(self.batch, start, end))
-        return (
-            clicks.filter(~pl.col("_implied"))
-            .select("timestamp", "_batch", event_id="impression_id")
-            .drop_nulls()
-        )
 
     def _afterthoughts(
         self, stretch: Stretch, slow: pl.DataFrame, exposure: Exposure, columns: list[str]

@@ -53,10 +53,12 @@ class Delays:
     ) -> Exposure:
         """Takes in a stretch, given the `_step` and `_lag` of its positives, or at least of those that lag.
 
+        A row stands for one, or for as many as its `_alike` says.
         Lags over `longest` count as none. With `once`, a trial that has had its positive is no negative.
         `own_lags`, which has the stretch's positives already, gives each advertiser its own spread.
         """
-        lags = lagging.filter(pl.col("_lag").is_between(1, longest)).group_by("_step", "_lag").len()
+        count = pl.col("_alike").sum() if "_alike" in lagging else pl.len()
+        lags = lagging.filter(pl.col("_lag").is_between(1, longest)).group_by("_step", "_lag").agg(count)
         by_step = {step: dict(own.drop("_step").iter_rows()) for (step,), own in lags.group_by("_step")}
         advertisers = own_lags.advertisers() if own_lags else pl.Series(dtype=pl.String)
         arrived = np.ones((len(stretch.steps), len(advertisers) + 1, longest + 1))

@@ -60,7 +60,7 @@ class Encoding:
         """Each feature's cells of entries, read from that feature's frame."""
         found: dict[int, Cells] = {}
         scopes = UNSCOPED
-        for number in sorted(range(len(self.features)), key=lambda number: number != self.advertiser):
+        for number in self.scopes_first():
             feature = self.features[number]
             starts, spans = split(_read(frames[number], feature.column), feature.multi_value)
             entries = dictionary.look_up(number, scopes if feature.scoped else UNSCOPED, spans, add)
@@ -68,6 +68,10 @@ class Encoding:
             if number == self.advertiser:
                 scopes = np.where(entries == NONE, np.int32(_UNSEEN_ADVERTISER), entries)
         return [found[number] for number in range(len(self.features))]
+
+    def scopes_first(self) -> list[int]:
+        """The features' numbers, with the advertiser's before those whose ids are its own."""
+        return sorted(range(len(self.features)), key=lambda number: number != self.advertiser)
 
     def from_users(self, users: pl.DataFrame) -> list[bool]:
         """Which features of a pair come from its user. A similarity feature does if it is there."""

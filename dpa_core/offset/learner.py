@@ -22,14 +22,18 @@ class Learner:
     """Of each entry of the user vector, as allocation.py means it. Empty unless it is wanted."""
 
     def train(self, layout: Layout, settings: OffsetSettings, batch: Batch) -> Floats:
-        def by_position(scalar: float, vector: float) -> Floats:
-            row = new_table(1, 1, layout.salts.shape[1]).ravel()
-            row[0], row[1:] = scalar, vector
-            return row
-
-        steps = Steps(
-            size=by_position(self.rates.scalar_step_size, self.rates.step_size),
-            damping=by_position(settings.scalar_damping, settings.damping),
-            l2=by_position(0, self.rates.l2),
-        )
+        steps = steps_by_position(self.rates, layout, settings)
         return kernel.train(layout, self.tables, self.outcomes, self.worth, settings.prior, steps, batch)
+
+
+def steps_by_position(rates: Rates, layout: Layout, settings: OffsetSettings) -> Steps:
+    def by_position(scalar: float, vector: float) -> Floats:
+        row = new_table(1, 1, layout.salts.shape[1]).ravel()
+        row[0], row[1:] = scalar, vector
+        return row
+
+    return Steps(
+        size=by_position(rates.scalar_step_size, rates.step_size),
+        damping=by_position(settings.scalar_damping, settings.damping),
+        l2=by_position(0, rates.l2),
+    )

@@ -5,7 +5,7 @@ import io
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from dpa_core.offset import kernel
 from dpa_core.offset.archive import Archive, read_archive, write_archive
 from dpa_core.offset.cells import Cells, stack, take
 from dpa_core.offset.dictionary import NONE, Entries
-from dpa_core.offset.encoding import ADVERTISER, PRODUCT, Encoding, blocks
+from dpa_core.offset.encoding import ADVERTISER, PRODUCT, UNSCOPED, Encoding, blocks
 from dpa_core.offset.events import Batch
 from dpa_core.offset.kernel import Doubles, Floats, Ints, Numbers
 from dpa_core.offset.layout import Side, lay_out
@@ -25,8 +25,16 @@ from dpa_core.offset.missing import fill_missing_rows
 from dpa_core.offset.parameters import Parameters, feature_seeds
 from dpa_core.offset.scorer import Scorer
 from dpa_core.offset.settings import FeatureSet, OffsetSettings, Rates
+from dpa_core.offset.spans import WORD, spans_in
 from dpa_core.offset.tally import tally
 from dpa_core.offset.tuning import Tuner
+
+
+class Vectors(NamedTuple):
+    """One for each event."""
+
+    entries: Ints
+    rows: Ints
 
 
 class OffsetModel:
@@ -55,6 +63,10 @@ class OffsetModel:
         self._settings, self._scorer = settings, None
         if self._tuner and self._tuner.start != settings.rates:
             self._tuner = Tuner.of(self._parameters, settings)
+
+    @property
+    def encoding(self) -> Encoding:
+        return self._encoding
 
     @property
     def tune(self) -> bool:
@@ -178,6 +190,36 @@ class OffsetModel:
             self._scorer = Scorer(archive)
         return self._scorer
 
+    def state(self) -> Archive:
+        """Its own numbers and no copy, for a merge to change."""
+        self._scorer = None
+        return Archive(
+            self.features, self.settings.structure(), self._parameters, self._outcomes, self._tuner
+        )
+
+    def adopt(self, rates: Rates, evidence: float) -> None:
+        """Ends a trial that was run elsewhere, and that this model has won at those rates."""
+        assert self._tuner is not None
+        parameters, self._scorer = self._parameters, None
+        self._tuner.rates, self._tuner.experience = rates, self._tuner.experience + evidence
+        rearrange = partial(
+            parameters.rearrange, parameters.dictionary.entries, self._encoding, self.settings
+        )
+        self._tuner.resize(parameters.layout, self.settings, rearrange)
+
+    def enrol(self, entries: Entries, text: NDArray[np.uint8]) -> Ints:
+        """This model's entry for each of another dictionary's. A new one gets its first vector."""
+        dictionary, found = self._parameters.dictionary, np.empty(len(entries), np.int32)
+        known, text = len(dictionary), np.append(text, np.zeros(WORD, np.uint8))
+        for number in self._encoding.scopes_first():
+            if len(own := np.flatnonzero(entries["feature"] == number)):
+                scopes = found[entries["scope"][own]] if self._encoding.features[number].scoped else UNSCOPED
+                spans = spans_in(text, entries["begin"][own], entries["end"][own])
+                found[own] = dictionary.look_up(number, scopes, spans, add=True)
+        self._welcome(known)
+        self._furnish()
+        return found
+
     def save(self, file: BinaryIO) -> None:
         """Equal states give equal bytes."""
         parameters, tuner = self._select(np.ones(len(self._parameters.dictionary), np.bool_))
@@ -223,16 +265,20 @@ class OffsetModel:
 
     def _look_up(self, frames: list[pl.DataFrame]) -> list[Cells]:
         """Each feature's cells of entries."""
+        known = len(self._parameters.dictionary)
+        columns = self._encoding.look_up(self._parameters.dictionary, frames, add=True)
+        self._welcome(known)
+        return columns
+
+    def _welcome(self, known: int) -> None:
+        """Gives seeds and row numbers to the entries after the `known` ones."""
         parameters, encoding = self._parameters, self._encoding
-        known = len(parameters.dictionary)
-        columns = encoding.look_up(parameters.dictionary, frames, add=True)
         if len(new := parameters.dictionary.entries[known:]):
             parameters.seed_entries(known, self._feature_seeds)
             sides, has_row = encoding.sides[new["feature"]], ~self._on_default_vector(new)
             for side in Side:
                 parameters.assign_rows(side, known + np.flatnonzero(has_row & (sides == side)))
             self._newcomers.append(new[has_row])
-        return columns
 
     def _furnish(self) -> None:
         """Makes the rows that encoding has assigned."""
@@ -251,19 +297,26 @@ class OffsetModel:
         ]
         graduations: Ints = np.empty((0, 3), np.int32)
         if self._encoding.has_defaults and (product := self._encoding.product) is not None:
-            products, defaults = columns[product].values, rows.pop()
-            threshold = self.settings.own_vector_after
-            young = before < threshold
-            events = np.flatnonzero(young & (before + weights >= threshold))
-            graduates = np.unique(products[events])
-            self._parameters.assign_rows(Side.PRODUCT, graduates[entries["row"][graduates] == NONE])
-            own = rows[product]
-            grown = np.flatnonzero((own == NONE) & (np.maximum(before, before + weights) >= threshold))
-            own[grown] = entries["row"][products[grown]]
-            rows[product] = np.where(young, defaults, own)
-            graduations = np.column_stack([events, defaults[events], own[events]]).astype(np.int32)
+            defaults = Vectors(columns[-1].values, rows.pop())
+            products = Vectors(columns[product].values, rows[product])
+            rows[product], graduations = self._own_or_default(products, defaults, before, weights)
         cells = [Cells(columns[at].starts, values) for at, values in enumerate(rows)]
         return Batch(stack(cells, len(labels), self._parameters.layout), labels, weights, graduations, day)
+
+    def _own_or_default(
+        self, products: Vectors, defaults: Vectors, before: Doubles, weights: Doubles
+    ) -> tuple[Ints, Ints]:
+        """The row that each event trains for its product, and the batch's graduations."""
+        entries, threshold = self._parameters.dictionary.entries, self.settings.own_vector_after
+        young = before < threshold
+        events = np.flatnonzero(young & (before + weights >= threshold))
+        graduates = np.unique(products.entries[events])
+        self._parameters.assign_rows(Side.PRODUCT, graduates[entries["row"][graduates] == NONE])
+        own = products.rows
+        grown = np.flatnonzero((own == NONE) & (np.maximum(before, before + weights) >= threshold))
+        own[grown] = entries["row"][products.entries[grown]]
+        graduations = np.column_stack([events, defaults.rows[events], own[events]]).astype(np.int32)
+        return np.where(young, defaults.rows, own), graduations
 
     def _on_default_vector(self, entries: Entries) -> NDArray[np.bool_]:
         is_product = (entries["feature"] == self._encoding.product) & self._encoding.has_defaults

@@ -73,7 +73,7 @@ class Parameters:
 
     def select(self, keep: NDArray[np.bool_], encoding: Encoding, accumulators: bool = True) -> Self:
         """A compact copy of some entries, in an order that does not depend on how they arrived."""
-        dictionary = self.dictionary.take(self._in_order(keep))
+        dictionary = self.dictionary.take(self.in_order(keep))
         rows, sides = dictionary.entries["row"], encoding.sides[dictionary.entries["feature"]]
         tables, used = [], []
         for side, sources in zip(Side, _rows_by_side(dictionary.entries, encoding), strict=True):
@@ -88,9 +88,10 @@ class Parameters:
 
     def selected_rows(self, keep: NDArray[np.bool_], encoding: Encoding) -> list[Ints]:
         """For each side, the rows that `select` copies, in its order."""
-        return _rows_by_side(self.dictionary.entries[self._in_order(keep)], encoding)
+        return _rows_by_side(self.dictionary.entries[self.in_order(keep)], encoding)
 
-    def _in_order(self, keep: NDArray[np.bool_]) -> Numbers:
+    def in_order(self, keep: NDArray[np.bool_]) -> Numbers:
+        """The entries that `select` copies, in its order."""
         kept = np.flatnonzero(keep)
         return kept[np.argsort(self.dictionary.entries["seed"][kept])]
 

@@ -172,6 +172,13 @@ class Trial:
         return places
 
 
+def sums_of(scores: Doubles, labels: Floats, weights: Floats) -> Doubles:
+    """A copy's, had it given these scores."""
+    sums = np.zeros(4)
+    _add_up(sums, scores.astype(np.float32), labels.astype(np.float64), weights.astype(np.float64))
+    return sums
+
+
 @njit(cache=True, nogil=True)
 def _renumber(rows: NDArray[np.uint32], places: Ints, borrowed: int) -> Ints:
     """Turns the model's rows into the copies'. Returns those that they lack, which get the next places."""

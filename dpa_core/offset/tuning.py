@@ -4,7 +4,7 @@ Every decision falls at a count of events, never at the end of a call, so how a 
 nothing. referee.py says who wins.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Self
 
@@ -13,11 +13,12 @@ import numpy as np
 from dpa_core.offset.allocation import Reallocation, reallocate
 from dpa_core.offset.events import Batch
 from dpa_core.offset.kernel import Doubles, Floats, Tables
+from dpa_core.offset.layout import Layout, Side
 from dpa_core.offset.learner import Learner
-from dpa_core.offset.parameters import Parameters
+from dpa_core.offset.parameters import Parameters, new_table
 from dpa_core.offset.referee import Referee
 from dpa_core.offset.settings import OffsetSettings, Rates
-from dpa_core.offset.trial import Trial
+from dpa_core.offset.trial import Copy, Trial
 
 LOWEST = Rates(step_size=0.003, scalar_step_size=0.003, l2=1e-5)
 
@@ -96,16 +97,19 @@ class Tuner:
             self.credit += count * (1 - _SHARE if trial.copies else 1)
             if count == due:
                 self._judge(trial, model.tables)
-            if self.experience - self.resized_at >= _RESIZE_EVIDENCE:  # so a trial has just ended
-                if settings.dynamic_sizes and (move := reallocate(layout, self.worth)):
-                    rearrange(move)
-                self.worth, self.resized_at = np.zeros_like(self.worth), self.experience
+            self.resize(layout, settings, rearrange)
         return scores
 
-    def _challengers(self, settings: OffsetSettings) -> list[Rates]:
-        """None while trials are over their budget. The model then rests: it runs alone, and is watched."""
-        if self.credit < 0 and not self.unsettled:
-            return []
+    def resize(
+        self, layout: Layout, settings: OffsetSettings, rearrange: Callable[[Reallocation], None]
+    ) -> None:
+        if self.experience - self.resized_at >= _RESIZE_EVIDENCE:  # so a trial has just ended
+            if settings.dynamic_sizes and (move := reallocate(layout, self.worth)):
+                rearrange(move)
+            self.worth, self.resized_at = np.zeros_like(self.worth), self.experience
+
+    def neighbours(self, settings: OffsetSettings) -> list[Rates]:
+        """The rates to try next."""
         if self.experience:
             others = [
                 replace(self.rates, **{name: getattr(self.rates, name) * scale})
@@ -119,6 +123,21 @@ class Tuner:
             for rates in dict.fromkeys(_bounded(each, settings) for each in others)
             if rates != self.rates
         ]
+
+    def choose(self, candidates: Sequence[Rates], sums: Doubles) -> tuple[int, float]:
+        """The winner and the evidence of a race that was run elsewhere. The model's own row comes first."""
+        no_rows = Tables(*(new_table(0, 2, 1) for _ in Side))
+        copies = [
+            Copy(Learner(rates, no_rows, np.zeros(2)), own)
+            for rates, own in zip(candidates, sums, strict=True)
+        ]
+        trial = Trial(copies[1:], [np.empty(0, np.int32) for _ in Side], sums[0])
+        winner = Referee(trial, self.rates, self.experience).winner()
+        return copies.index(winner) if winner else 0, trial.evidence
+
+    def _challengers(self, settings: OffsetSettings) -> list[Rates]:
+        """None while trials are over their budget. The model then rests: it runs alone, and is watched."""
+        return [] if self.credit < 0 and not self.unsettled else self.neighbours(settings)
 
     def _judge(self, trial: Trial, tables: Tables) -> None:
         referee, winner = Referee(trial, self.rates, self.experience), None

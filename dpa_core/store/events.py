@@ -223,8 +223,12 @@ class EventStore:
     def _groups(
         self, connection: sa.Connection, kind: str, selection: Selection, *conditions: sa.ColumnElement[bool]
     ) -> list[RowGroup]:
-        selected = (*_selected_files(kind, selection), *_overlapping(event_row_groups, selection))
-        return listed_groups(connection, self.files, *selected, *conditions)
+        return listed_groups(connection, self.files, *overlapping_groups(kind, selection), *conditions)
+
+
+def overlapping_groups(kind: str, selection: Selection) -> list[sa.ColumnElement[bool]]:
+    """Conditions on files joined to their row groups."""
+    return [*_selected_files(kind, selection), *_overlapping(event_row_groups, selection)]
 
 
 def _selected_files(kind: str, selection: Selection) -> list[sa.ColumnElement[bool]]:

@@ -20,7 +20,7 @@ from dpa_core.side_by_side import side_by_side
 from dpa_core.store.database import Database
 from dpa_core.store.files import FileStore, Rows
 from dpa_core.store.schema.events import event_files, event_row_groups
-from dpa_core.store.sorting import sort_order
+from dpa_core.store.sorting import Order, sort_order
 
 MAX_UNINDEXED_FILES = 32
 MAX_UNINDEXED_ROWS = 50_000
@@ -28,16 +28,23 @@ MAX_UNINDEXED_ROWS = 50_000
 
 def search_indexes(files: FileStore, indexes: Iterable[str], event_ids: pl.Series) -> list[int]:
     """The row groups that hold an id with the hash of one of these."""
-    wanted = np.sort(stable_hash(event_ids))
-    found: set[int] = set()
+    groups: list[int] = np.unique(matches_in_indexes(files, indexes, stable_hash(event_ids))[1]).tolist()
+    return groups
+
+
+def matches_in_indexes(files: FileStore, indexes: Iterable[str], wanted: Hashes) -> tuple[Order, Hashes]:
+    """For each match, its place among the wanted hashes, and its row group."""
+    order = np.argsort(wanted)
+    ordered, places, found = wanted[order], [order[:0]], [wanted[:0]]
     for name in indexes:
         hashes, groups = _mapped(files, name)
-        at, asked = np.searchsorted(hashes, wanted), wanted
+        at, asked, asking = np.searchsorted(hashes, ordered), ordered, order
         while len(at):  # a hash can repeat: a click may share its id with an implied one
             match = (at < len(hashes)) & (hashes.take(at, mode="clip") == asked)
-            found.update(np.unique(groups[at[match]]).tolist())
-            at, asked = at[match] + 1, asked[match]
-    return sorted(found)
+            found.append(groups[at[match]])
+            at, asked, asking = at[match] + 1, asked[match], asking[match]
+            places.append(asking)
+    return np.concatenate(places), np.concatenate(found)
 
 
 def known_ids(database: Database, files: FileStore, kind: str, hashes: Hashes) -> Hashes:

@@ -69,8 +69,11 @@ class Forks:
     """The next generation, with nothing learned."""
     retractions: list[Retraction]
 
-    def required(self, head: Head, request: Request) -> Fork:
-        """The earliest rebuild that the settings, a retraction or the request calls for."""
+    def required(self, head: Head, request: Request, changed: int | None = None) -> Fork:
+        """The earliest rebuild that the settings, a retraction or the request calls for.
+
+        `changed` is the `first_change` in the range that the request would have reviewed.
+        """
         forks = []
         if head.fingerprint != self.scratch.fingerprint:
             if (head.logged_fingerprint or head.fingerprint) == self.scratch.logged_fingerprint:
@@ -85,9 +88,7 @@ class Forks:
                     request.restate_from, f"a restatement from {iso(request.restate_from)} was asked for"
                 )
             )
-        if request.review_from is not None and (
-            changed := self._first_change(request.review_from, request.until)
-        ):
+        if changed:
             forks.append(
                 self.before(changed, f"the data from {iso(changed)} has changed since it was trained")
             )
@@ -112,29 +113,30 @@ class Forks:
         """Whether every event that it would read again is still kept."""
         return not self.recipe.horizon or (fork.parent.step_id > 0 and has_its_past(self.recipe, fork.parent))
 
-    def _first_change(self, start: int, end: int) -> int | None:
-        """The first trained time in the range with events that its step did not see as they are now."""
-        recipe = self.recipe
-        redescribed_since = cache(recipe.store.redescribed_since)
-        for marks, version in self.ledger.marks_over(start, end):
-            passed = Selection(marks.batch, start, min(marks.end, end))
-            if recipe.reads_descriptions and self._has_events(passed, redescribed_since(version)):
-                return start
-            for kind in recipe.inputs if marks.batch < recipe.batch else ():
-                last = min(marks.end, end) + (recipe.wait if kind == "clicks" else 0)
-                unseen = Selection(recipe.batch, start, last, marks.batch)
-                if any(chunk.height for chunk in recipe.store.scan(kind, [], unseen, ordered=False)):
-                    return start
-            start = marks.end
-        return None
 
-    def _has_events(self, selection: Selection, since: Mapping[str, int]) -> bool:
-        """Of those advertisers, each from its own time."""
-        if not since or min(since.values()) >= (selection.end or 0):
-            return False
-        first = pl.col("advertiser_id").replace_strict(since, default=None, return_dtype=pl.Int64)
-        return any(
-            chunk.select((pl.col("timestamp") >= first).any()).item()
-            for kind in self.recipe.inputs
-            for chunk in self.recipe.store.scan(kind, ["advertiser_id"], selection, ordered=False)
-        )
+def first_change(recipe: Recipe[Any], ledger: Ledger, start: int, end: int) -> int | None:
+    """The first trained time in the range with events that its step did not see as they are now."""
+    redescribed_since = cache(recipe.store.redescribed_since)
+    for marks, version in ledger.marks_over(start, end):
+        passed = Selection(marks.batch, start, min(marks.end, end))
+        if recipe.reads_descriptions and _has_events(recipe, passed, redescribed_since(version)):
+            return start
+        for kind in recipe.inputs if marks.batch < recipe.batch else ():
+            last = min(marks.end, end) + (recipe.wait if kind == "clicks" else 0)
+            unseen = Selection(recipe.batch, start, last, marks.batch)
+            if any(chunk.height for chunk in recipe.store.scan(kind, [], unseen, ordered=False)):
+                return start
+        start = marks.end
+    return None
+
+
+def _has_events(recipe: Recipe[Any], selection: Selection, since: Mapping[str, int]) -> bool:
+    """Of those advertisers, each from its own time."""
+    if not since or min(since.values()) >= (selection.end or 0):
+        return False
+    first = pl.col("advertiser_id").replace_strict(since, default=None, return_dtype=pl.Int64)
+    return any(
+        chunk.select((pl.col("timestamp") >= first).any()).item()
+        for kind in recipe.inputs
+        for chunk in recipe.store.scan(kind, ["advertiser_id"], selection, ordered=False)
+    )

@@ -19,7 +19,7 @@ from dpa_core.models.recipe import Recipe
 from dpa_core.store.decisions import Decision
 from dpa_core.store.ledger import Head, Ledger
 from dpa_core.store.runs import Plan, Request
-from dpa_core.training.forks import Fork, Forks
+from dpa_core.training.forks import Fork, Forks, first_change
 
 
 @dataclass(frozen=True)
@@ -43,18 +43,29 @@ class Draft:
         return replace(self.plan, steps=tuple(steps))
 
 
+@dataclass(frozen=True)
+class Reader:
+    """All that planning needs events for. This one reads them in this process."""
+
+    recipe: Recipe[Any]
+    ledger: Ledger
+
+    def arrivals(self, head: Marks, end: int) -> list[Arrival]:
+        return tally_arrivals(self.recipe.as_logged(), head, end)
+
+    def first_change(self, start: int, end: int) -> int | None:
+        return first_change(self.recipe, self.ledger, start, end)
+
+
 def fingerprint(recipe: Recipe[Any]) -> str:
     return hashlib.sha256(json.dumps(recipe.meaning, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def draft_plan(
-    recipe: Recipe[Any],
-    ledger: Ledger,
-    head: Head | None,
-    request: Request,
-    decisions: Mapping[int, Decision],
+    reader: Reader, head: Head | None, request: Request, decisions: Mapping[int, Decision]
 ) -> Draft:
     """`head` must have been read before the recipe was made, so that the marks never move back."""
+    recipe, ledger = reader.recipe, reader.ledger
     end = floor_to(min(request.until, clock.now() - recipe.wait), recipe.width)
     first = recipe.first_time()
     if head:
@@ -70,17 +81,20 @@ def draft_plan(
         head.generation + 1 if head else 1, start, fingerprint(recipe), logged_fingerprint=fingerprint(logged)
     )
     forks = Forks(recipe, ledger, scratch, recipe.store.retractions())
-    fork = forks.required(head, request) if head else Fork(scratch)
+    fork, review = Fork(scratch), request.review_from
+    if head:
+        changed = None if review is None else reader.first_change(review, request.until)
+        fork = forks.required(head, request, changed)
     if first < fork.parent.position.start and forks.is_whole(Fork(scratch)):
         fork = Fork(
             scratch, f"there are now events from before {iso(fork.parent.position.start)}, where it started"
         )
-    arrivals = tally_arrivals(logged, fork.parent.position.marks, end)
+    arrivals = reader.arrivals(fork.parent.position.marks, end)
     while (window := rebuild_from(arrivals)) is not None:
         earlier = forks.before(window, fork.reason or f"events from {iso(window)} on have come late, in bulk")
         if not forks.is_whole(earlier):
             break  # they train as late events, which costs less than what was deleted
-        fork, arrivals = earlier, tally_arrivals(logged, earlier.parent.position.marks, end)
+        fork, arrivals = earlier, reader.arrivals(earlier.parent.position.marks, end)
 
     parent = replace(fork.parent, revision=recipe.revision, logged_fingerprint=scratch.logged_fingerprint)
     accepted = [
@@ -104,10 +118,19 @@ def ruling(decisions: Mapping[int, Decision], arrival: Arrival) -> tuple[str, ..
 
 def tally_arrivals(recipe: Recipe[Any], head: Marks, end: int) -> list[Arrival]:
     """Exact counts by step and window, in that order."""
+    return total_arrivals(recipe, head, end, count_arrivals(recipe, head, end))
+
+
+def count_arrivals(recipe: Recipe[Any], head: Marks, end: int) -> list[pl.DataFrame]:
+    """Parts that add up."""
     columns = recipe.logged_columns
-    parts = [_count_runs(chunk, columns, recipe.width) for chunk in recipe.arrivals(head, end) if len(chunk)]
+    return [_count_runs(chunk, columns, recipe.width) for chunk in recipe.arrivals(head, end) if len(chunk)]
+
+
+def total_arrivals(recipe: Recipe[Any], head: Marks, end: int, parts: list[pl.DataFrame]) -> list[Arrival]:
     if not parts:
         return []
+    columns = recipe.logged_columns
     totals = pl.concat(parts).group_by("time", "window").sum()
     due = due_at(totals["time"].to_numpy(), head, Marks(end, recipe.batch), recipe.width)
     arrivals: dict[tuple[int, int], Arrival] = {}

@@ -26,6 +26,15 @@ class Rival:
     head: Head
 
 
+@dataclass(frozen=True)
+class Subtotal:
+    """Of some of one step's examples."""
+
+    events: int
+    tracker: Tracker
+    duel: Duel
+
+
 class Scorecard:
     def __init__(self, rival: Rival | None) -> None:
         self.rival = rival
@@ -63,6 +72,17 @@ class Sheet:
             self._events[step] += int(examples.counts[rows].sum(dtype=np.float64))
         if self._scorecard.rival and self._fair.any():
             self._duel(self._scorecard.rival, examples, scores)
+
+    def subtotal(self, step: int) -> Subtotal:
+        return Subtotal(self._events[step], self._trackers[step], self._duels[step])
+
+    def include(self, step: int, subtotal: Subtotal, rates: Rates | None) -> None:
+        """From another sheet of the stretch."""
+        self._events[step] += subtotal.events
+        self._trackers.setdefault(step, Tracker()).merge(subtotal.tracker)
+        self._duels[step] += subtotal.duel
+        if rates:
+            self._rates[step] = rates
 
     def close(self) -> list[Result]:
         results = [Result()] * len(self._fair)

@@ -1,7 +1,7 @@
 """Carrying out a plan: learning its steps, and committing them with checkpoints."""
 
 import logging
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -18,9 +18,12 @@ from dpa_core.offset.model import OffsetModel
 from dpa_core.store.files import FileStore
 from dpa_core.store.ledger import Head, Ledger, Result
 from dpa_core.store.runs import Outcome, Plan
-from dpa_core.training.scorecard import Rival, Scorecard
+from dpa_core.training.scorecard import Rival, Scorecard, Sheet
 
 logger = logging.getLogger(__name__)
+
+Tutor = Callable[[Stretch, Checkpoint, Head, Rival | None, Sheet], None]
+"""Has the state learn a stretch that follows the head, somewhere else, and fills in the sheet."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Trainer:
     ledger: Ledger
     files: FileStore
     rival: Rival | None
+    tutor: Tutor | None = None
 
     def follow(self, run_id: int, plan: Plan, head: Head) -> Outcome:
         """Makes the plan's steps after `head`: its parent, or as far as an earlier try of this run came."""
@@ -46,7 +50,12 @@ class Trainer:
             for stretch in group:
                 results = [Result()] * len(stretch.steps)
                 if state and stretch.lesson:
-                    results = _learn(state.model, stretch, next(lessons), head, scorecard)
+                    sheet = scorecard.open(stretch, head.generation)
+                    if self.tutor:
+                        self.tutor(stretch, state, head, self.rival, sheet)
+                    else:
+                        _learn(next(lessons), state.model, stretch.day, sheet)
+                    results = sheet.close()
                 described = (replace(result, catalog_version=version) for result in results)
                 made += zip(stretch.steps, described, strict=True)
                 head = replace(
@@ -93,18 +102,14 @@ class Trainer:
         return folder
 
 
-def _learn(
-    model: OffsetModel, stretch: Stretch, lesson: Iterable[Examples], head: Head, scorecard: Scorecard
-) -> list[Result]:
-    sheet = scorecard.open(stretch, head.generation)
+def _learn(lesson: Iterable[Examples], model: OffsetModel, day: int, sheet: Sheet) -> None:
     try:
         for examples in lesson:
-            scores = examples.features.teach(model, examples.labels, examples.weights, stretch.day)
+            scores = examples.features.teach(model, examples.labels, examples.weights, day)
             sheet.add(examples, scores, model)
     finally:
         if isinstance(lesson, Generator):
             lesson.close()  # it may be reading ahead on another thread
-    return sheet.close()
 
 
 def _between_checkpoints(stretches: Sequence[Stretch]) -> Iterator[Sequence[Stretch]]:

@@ -4,19 +4,20 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import get_args, get_origin
+from typing import get_args
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from dpa_core.settings import Settings
-from dpa_core.settings_template import description_of
+from dpa_core.settings_template import description_of, holds_tables
 from tools.reference.markdown import code, table
 
 _INTRODUCTION = """\
-These are the keys of `dpa.toml`. Give only those that differ from the default; an unknown key is an error. The
-environment wins over the file: `DPA_MODELS__CONVERSION__TOP_K=500` sets `top_k` in `[models.conversion]`, and a list
-is given as JSON. [Campaigns](../campaigns.md#keys) and [mappings](../events.md#mapping-files) have files of their own."""
+These are the keys of `dpa.toml`. Give only those that differ from the default; an unknown key is an
+error. The environment wins over the file: `DPA_MODELS__CONVERSION__TOP_K=500` sets `top_k` in
+`[models.conversion]`, and a list is given as JSON. [Campaigns](../campaigns.md#keys) and
+[mappings](../events.md#mapping-files) have files of their own."""
 
 _OF_SEVERAL_MODELS = re.compile(r"models\.(\w+)\.(offset|validation|gate)")
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
@@ -46,7 +47,7 @@ def _tables(
     inner = []
     for key, field in section.model_fields.items():
         path, meaning = f"{name}.{key}".lstrip("."), description_of(section, key)
-        if get_origin(field.annotation) is dict:
+        if holds_tables(field.annotation):
             inner.append((get_args(field.annotation)[1], f"{path}.ID", meaning))
         elif not isinstance(field.default, BaseModel):
             rows.append((f"`{key}`", _default(field), _bounds(field), meaning))

@@ -57,22 +57,24 @@ def run_models(
     """One model's trouble does not stop the next. It is raised at the end."""
     from dpa_tasks import pipeline
     from dpa_tasks.ingest import store_served_events
+    from dpa_tasks.spark import sharing_spark
 
     store_served_events(workspace)
     problems = []
     for name in models:
         try:
-            run_id = pipeline.validate(
-                workspace,
-                name,
-                until,
-                restate_from=restate_from,
-                partial_history=partial_history,
-                validator=validator,
-            )
-            if validator and name == models[-1]:
-                validator.shutdown(wait=False)  # training has a use for its memory
-            run_id = pipeline.train(workspace, run_id)
+            with sharing_spark():
+                run_id = pipeline.validate(
+                    workspace,
+                    name,
+                    until,
+                    restate_from=restate_from,
+                    partial_history=partial_history,
+                    validator=validator,
+                )
+                if validator and name == models[-1]:
+                    validator.shutdown(wait=False)  # training has a use for its memory
+                run_id = pipeline.train(workspace, run_id)
             report = pipeline.evaluate(workspace, run_id)
             held = report.held
             problems += [f"{name}: {message}" for message in (*report.failed, *held[:_HOLDS_SHOWN])]

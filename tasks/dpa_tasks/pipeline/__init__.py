@@ -11,6 +11,7 @@ from dpa_tasks.pipeline.evaluation import Report, evaluate
 from dpa_tasks.pipeline.planning import validate
 from dpa_tasks.pipeline.promotion import Promotion, promote
 from dpa_tasks.pipeline.training import train
+from dpa_tasks.spark import sharing_spark
 
 __all__ = ["Busy", "Promotion", "Report", "evaluate", "promote", "run", "train", "validate"]
 
@@ -22,8 +23,9 @@ def run(
     restate_from: datetime | None = None,
     plots: bool = True,
 ) -> Report:
-    run_id = validate(workspace, model, until, restate_from=restate_from)
-    run_id = train(workspace, run_id)
+    with sharing_spark():
+        run_id = validate(workspace, model, until, restate_from=restate_from)
+        run_id = train(workspace, run_id)
     report = evaluate(workspace, run_id, plots=plots)
     promote(workspace, model)
     return report

@@ -18,6 +18,7 @@ from dpa_core.training.planner import Draft, draft_plan
 from dpa_core.workspace import Workspace
 from dpa_tasks.pipeline.alias import reconcile
 from dpa_tasks.registry.tracking import Tracking, reaching_mlflow
+from dpa_tasks.spark import reader_for, sharing_spark
 from dpa_tasks.validation.windows import validate_windows
 
 logger = logging.getLogger(__name__)
@@ -45,15 +46,15 @@ def validate(
 
 
 def plan_run(workspace: Workspace, model: str, request: Request, validator: Executor | None = None) -> int:
-    ledger = workspace.ledger(model)
-    head = ledger.head()
+    head = workspace.ledger(model).head()
     recipe = workspace.model(model)
     mark, decisions = workspace.decisions(model).mark(), workspace.decisions(model).latest()
-    draft: Draft | RefitDraft = (
-        draft_plan(recipe, ledger, head, request, decisions)
-        if isinstance(recipe, Recipe)
-        else draft_refit(workspace, model, head, request, decisions)
-    )
+    with sharing_spark():
+        draft: Draft | RefitDraft = (
+            draft_plan(reader_for(workspace, recipe), head, request, decisions)
+            if isinstance(recipe, Recipe)
+            else draft_refit(workspace, model, head, request, decisions)
+        )
     faults: list[tuple[str, ...]] = []
     data_docs = None
     if draft.checks:

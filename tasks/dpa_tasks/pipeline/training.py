@@ -14,6 +14,7 @@ from dpa_core.training.trainer import Trainer
 from dpa_core.workspace import REFITS, Workspace
 from dpa_tasks.pipeline.planning import plan_run
 from dpa_tasks.pipeline.scorers import scorer_of
+from dpa_tasks.spark import sharing_spark, tutor_for
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ def train(workspace: Workspace, run_id: int, wait: bool = True) -> int:
     """Returns the id of the run that was carried out, which is a new one if it had to plan again."""
     run = workspace.runs.get(run_id)
     carry_out = make_fit if run.model in REFITS else _carry_out
-    with workspace.database.lock(f"train-{run.model}", wait):
+    with workspace.database.lock(f"train-{run.model}", wait), sharing_spark():
         while (run := workspace.runs.get(run_id)).plan is not None:
             try:
                 workspace.runs.finish(run.id, carry_out(workspace, run, run.plan))
@@ -68,4 +69,5 @@ def _carry_out(workspace: Workspace, run: Run, plan: Plan) -> Outcome:
     rival = None
     if champion and run.validation.windows and workspace.files.has_folder(champion.head.checkpoint):
         rival = Rival(scorer_of(recipe_of(workspace, run.model, champion), champion.head), champion.head)
-    return Trainer(recipe, ledger, workspace.files, rival).follow(run.id, plan, start)
+    trainer = Trainer(recipe, ledger, workspace.files, rival, tutor_for(workspace, recipe))
+    return trainer.follow(run.id, plan, start)

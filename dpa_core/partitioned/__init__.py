@@ -1,0 +1,1 @@
+"""The click model's counting and training, spread over a cluster. It knows no Spark."""

@@ -1,0 +1,93 @@
+"""The core's places, as the partitions of an RDD. Rows travel as Arrow bytes, which the JVM only passes on.
+
+Spark keeps what a shuffle has written, so every round reads its own places alone. If an executor is lost,
+Spark makes what it held again, from the store.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self, TypeAlias, TypeVar
+
+import polars as pl
+from py4j.protocol import Py4JJavaError
+from pyspark import RDD, SparkContext, SparkFiles, TaskContext
+
+from dpa_core.errors import Unavailable
+from dpa_core.partitioned.cluster import NOTES, Parcel, Work
+from dpa_tasks.spark.address import Address
+
+T = TypeVar("T")
+Packed: TypeAlias = tuple[int, tuple[str, bytes]]
+
+_PYTHON_ERROR = re.compile(r"^(?:\w+\.)*(?:\w*Error|\w*Exception|Unavailable): (.+)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class SparkPlaces:
+    rdd: "RDD[Packed]"
+    """After a shuffle it has one more partition, the last, for the notes."""
+    count: int
+    address: Address
+
+    @classmethod
+    def empty(cls, context: SparkContext, address: Address, count: int) -> Self:
+        return cls(context.parallelize([], count), count, address)
+
+    def send(self, work: Work[Iterable[Parcel]], count: int) -> Self:
+        address, sources = self.address, self.count
+
+        def task(place: int, packed: Iterable[Packed]) -> Iterator[Packed]:
+            if place < sources:
+                yield from map(_pack, _run(work, address, place, packed))
+            deque(packed, 0)  # Spark replaces a worker that leaves input unread
+
+        return replace(
+            self, rdd=self.rdd.mapPartitionsWithIndex(task).partitionBy(count + 1, int), count=count
+        )
+
+    def beside(self, other: Self) -> Self:
+        both = self.rdd.union(other.rdd)
+        assert both.getNumPartitions() == self.count + 1, "a union of like shuffles keeps their partitions"
+        return replace(self, rdd=both)
+
+    def gather(self, work: Work[T], places: Sequence[int]) -> list[T]:
+        address = self.address
+
+        def task(packed: Iterable[Packed]) -> list[T]:
+            context = TaskContext.get()
+            assert context is not None
+            result = _run(work, address, context.partitionId(), packed)
+            deque(packed, 0)
+            return [result]
+
+        try:
+            return self.rdd.context.runJob(
+                self.rdd, task, [self.count if at == NOTES else at for at in places]
+            )
+        except Py4JJavaError as error:
+            raise Unavailable(
+                f"A Spark job failed: {cause_of(error)}. The executors' logs have more. Nothing is lost: the "
+                "next run goes on from the last checkpoint."
+            ) from None
+
+
+def cause_of(error: Exception) -> str:
+    """One line, where Spark gives pages: an executor's Python error if there is one."""
+    java = error.java_exception if isinstance(error, Py4JJavaError) else None
+    message = str(java.getMessage() if java else error)
+    python = _PYTHON_ERROR.findall(message.partition("Traceback")[2].partition("\n\tat ")[0])
+    return (python[-1] if python else message.partition("\n")[0]).rstrip(". ")
+
+
+def _run(work: Work[T], address: Address, place: int, packed: Iterable[Packed]) -> T:
+    workspace = address.open(Path(SparkFiles.getRootDirectory()) / "dpa")
+    return work(workspace, place, (Parcel(place, label, pl.read_ipc(rows)) for _, (label, rows) in packed))
+
+
+def _pack(parcel: Parcel) -> Packed:
+    # In the newer layout of text, some rows of a frame would take all its text along.
+    rows = parcel.rows.write_ipc(None, compat_level=pl.CompatLevel.oldest())
+    return parcel.place, (parcel.label, rows.getvalue())
