@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
+import pyarrow as pa
 from pyarrow import fs
 
 from dpa_core.errors import Unavailable
@@ -14,6 +16,8 @@ ATTEMPTS = 4
 SILENT_SECONDS = 30
 """For one request. A transfer that is moving may take any time."""
 
+_ONE_REQUEST_BYTES = 5 * 2**20
+_IN_FLIGHT_BYTES = 80 * 2**20
 _FAILURE = re.compile(r"AWS Error (.+?) during (\w+) operation(?:: curlCode: \d+, ([^;]+))?")
 _ACCESS = "Check the AWS credentials, and that they may list, get, put and delete objects there."
 _REMEDIES = {
@@ -25,15 +29,29 @@ _REMEDIES = {
 _REMEDY = "Check the service, the credentials, AWS_ENDPOINT_URL and AWS_REGION, and try again."
 
 
-def client(bucket: str) -> fs.S3FileSystem:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+def client(bucket: str, in_parts: bool = False) -> fs.S3FileSystem:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    return _client(os.getpid(), bucket, endpoint or None, region, os.environ.get("AWS_CA_BUNDLE") or None)
+    return _client(os.getpid(), bucket, endpoint, region, os.environ.get("AWS_CA_BUNDLE") or None, in_parts)
+
+
+def upload(local: Path, bucket: str, key: str) -> None:
+    """Call it off the main thread, where no signal can cut it short.
+
+    Arrow cannot abandon a stream: closing one stores what it has so far, unless a part has failed. So nothing
+    else may fail while it is open. Its `copy_files` is no use, as that hides a failed upload.
+    """
+    with pa.memory_map(os.fsencode(local)) as source:
+        s3 = client(bucket, in_parts=source.size() > _ONE_REQUEST_BYTES)
+        with s3.open_output_stream(key, compression=None) as stream:
+            while block := source.read_buffer(_IN_FLIGHT_BYTES):
+                stream.write(block)
+                stream.flush()
 
 
 @cache
 def _client(
-    _pid: int, bucket: str, endpoint: str | None, region: str | None, certificates: str | None
+    _pid: int, bucket: str, endpoint: str | None, region: str | None, certificates: str | None, in_parts: bool
 ) -> fs.S3FileSystem:
     """A forked child makes its own, and neither uses nor closes its parent's connections."""
     return fs.S3FileSystem(
@@ -43,7 +61,7 @@ def _client(
         connect_timeout=10,
         request_timeout=SILENT_SECONDS,
         retry_strategy=fs.AwsStandardS3RetryStrategy(ATTEMPTS),
-        allow_delayed_open=True,  # a small file then takes one request, not three
+        allow_delayed_open=not in_parts,  # a small file then takes one request, not three
     )
 
 

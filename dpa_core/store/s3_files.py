@@ -23,7 +23,7 @@ from dpa_core.clock import SECOND
 from dpa_core.store.file_cache import FileCache
 from dpa_core.store.files import FileStore, Rows, StoredFile
 from dpa_core.store.remote_parquet import read_parts
-from dpa_core.store.s3_client import client, reaching
+from dpa_core.store.s3_client import client, reaching, upload
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -37,6 +37,7 @@ _MAX_COPY_BYTES = 5 * 10**9
 class S3Files(FileStore):
     def __init__(self, url: str, cache: Path) -> None:
         self._root = "/".join(filter(None, url.removeprefix("s3://").split("/")))
+        self._bucket = self._root.partition("/")[0]
         self._cache = FileCache(cache)
 
     def locate(self, name: str = "") -> str:
@@ -116,9 +117,8 @@ class S3Files(FileStore):
         return self.create(name)
 
     def take(self, name: str, local: Path) -> None:
-        """In one call that Python cannot interrupt, as Arrow would store what an open stream had so far."""
-        with self._asking(name) as s3:
-            fs.copy_files(os.fspath(local), self._key(name), fs.LocalFileSystem(), s3)
+        with reaching(self.locate(name)):
+            _at_once(lambda key: upload(local, self._bucket, key), [self._key(name)])
         local.unlink()
 
     def move(self, file: StoredFile, name: str) -> bool:
@@ -188,7 +188,7 @@ class S3Files(FileStore):
     @contextmanager
     def _asking(self, name: str) -> Iterator[fs.S3FileSystem]:
         with reaching(self.locate(name)):
-            yield client(self._root.partition("/")[0])
+            yield client(self._bucket)
 
 
 def _at_once(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
