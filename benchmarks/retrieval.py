@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import typer
 
+from benchmarks.words import invented_words, zipf
 from dpa_core.models.translation.table import ENTRY_SCHEMA, POOLED, TranslationTable
 from dpa_core.search.index import SearchIndex
 from dpa_core.search.query import context_query
@@ -21,14 +22,14 @@ _TRANSLATED_WORDS, _TRANSLATIONS = 20_000, 10
 
 def main(products: int = 1_000_000, queries: int = 500, k: int = 40) -> None:
     random = np.random.default_rng(0)
-    words = _words()
+    words = invented_words(_WORDS, 5)
     titles = _titles(random, words, products)
     table = _table(random, words)
     searches = [
         " ".join(random.choice(titles[row].split(), random.integers(1, 5), replace=False))
         for row in random.integers(products, size=queries).tolist()
     ]
-    pages = [" ".join(words.gather(_zipf(random, _WORDS, 300))) for _ in range(queries)]
+    pages = [" ".join(words.gather(zipf(random, _WORDS, 300))) for _ in range(queries)]
 
     SearchIndex.build(pl.DataFrame({"title": titles[:10]}))  # compiles it
     index, our_build = _timed(partial(SearchIndex.build, pl.DataFrame({"title": titles})))
@@ -54,25 +55,12 @@ def main(products: int = 1_000_000, queries: int = 500, k: int = 40) -> None:
         print(f"| {name} | {np.mean([*map(len, terms)]):.1f} | {times} | {theirs / ours:.1f} |")
 
 
-def _zipf(random: np.random.Generator, ranks: int, size: int) -> np.ndarray:
-    """The offset flattens the head as in product titles, where no word is as common as "the" is in prose."""
-    shares = np.cumsum(1 / (np.arange(ranks) + 2.7))
-    return shares.searchsorted(random.random(size) * shares[-1])
-
-
-def _words() -> pl.Series:
-    letters = np.array([*"bcdfgjklmnpqrtvwxzao"])  # none that a plural rule would touch
-    return pl.Series(
-        ["".join(word) for word in letters[np.arange(_WORDS)[:, None] // 20 ** np.arange(5) % 20]]
-    )
-
-
 def _titles(random: np.random.Generator, words: pl.Series, products: int) -> pl.Series:
     """Of 5 to 20 words. Half are of the product's topic, so that words come together as real ones do."""
     rows = np.repeat(np.arange(products), random.integers(5, 21, products))
-    topics = _zipf(random, _WORDS, _TOPICS * _TOPIC_WORDS).reshape(_TOPICS, -1)
-    topical = topics[_zipf(random, _TOPICS, products)[rows], _zipf(random, _TOPIC_WORDS, len(rows))]
-    chosen = np.where(random.random(len(rows)) < 0.5, topical, _zipf(random, _WORDS, len(rows)))
+    topics = zipf(random, _WORDS, _TOPICS * _TOPIC_WORDS).reshape(_TOPICS, -1)
+    topical = topics[zipf(random, _TOPICS, products)[rows], zipf(random, _TOPIC_WORDS, len(rows))]
+    chosen = np.where(random.random(len(rows)) < 0.5, topical, zipf(random, _WORDS, len(rows)))
     frame = pl.DataFrame({"row": rows, "word": words.gather(chosen)})
     return frame.group_by("row", maintain_order=True).agg("word")["word"].list.join(" ")
 
@@ -80,7 +68,7 @@ def _titles(random: np.random.Generator, words: pl.Series, products: int) -> pl.
 def _table(random: np.random.Generator, words: pl.Series) -> TranslationTable:
     """A full row for each common word, of words as common as those in titles."""
     contexts = words.gather(np.repeat(np.arange(_TRANSLATED_WORDS), _TRANSLATIONS))
-    ads = words.gather(_zipf(random, _WORDS, len(contexts)))
+    ads = words.gather(zipf(random, _WORDS, len(contexts)))
     keys = [split_terms(side.to_list()).keys for side in (contexts, ads)]
     columns = [[POOLED] * len(ads), contexts, ads, random.uniform(0.1, 2, len(ads)), *keys]
     return TranslationTable(pl.DataFrame(dict(zip(ENTRY_SCHEMA, columns, strict=True))).cast(ENTRY_SCHEMA))

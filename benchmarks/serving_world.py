@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 import typer
 
+from benchmarks.words import invented_words, zipf
 from dpa_core import clock
 from dpa_core.campaigns.loading import load_campaigns
 from dpa_core.catalog.updating import update_catalog
@@ -62,14 +63,14 @@ class World:
         for number in range(count):
             age, gender, device = (str(random.choice(cells)) for cells in (AGES, ["f", "m"], DEVICES))
             user = User(f"u{number}", age, gender, str(random.integers(_LOCATIONS)), device)
-            page = self.pages[_zipf(random, _PAGES, 1)[0]]
+            page = self.pages[zipf(random, _PAGES, 1)[0]]
             profile = (
                 self._shopper(random, now, searched=number % 4 == 1) if number % 2 else Profile(known=True)
             )
             yield AdRequest(f"r{number}", now, user, page), profile
 
     def _shopper(self, random: np.random.Generator, now: int, searched: bool) -> Profile:
-        seen = self.active[_zipf(random, self.active.height, 10)].rows()
+        seen = self.active[zipf(random, self.active.height, 10)].rows()
         actions = ["purchase", "add_to_cart", *["view"] * 8]
         return Profile(
             True,
@@ -89,7 +90,7 @@ class World:
 
 def build(workspace: Workspace, products: int = 1_000_000, advertisers: int = 50) -> World:
     """Stores the catalogs, locations and campaigns. Publishing the champions is up to the caller."""
-    random, words = np.random.default_rng(0), _words()
+    random, words = np.random.default_rng(0), invented_words(_WORDS, 4)
     catalog = _catalog(random, words, products, advertisers)
     for (advertiser,), own in catalog.group_by("advertiser_id"):
         update_catalog(workspace.catalogs, advertiser, [own.drop("advertiser_id")])
@@ -121,7 +122,7 @@ def build(workspace: Workspace, products: int = 1_000_000, advertisers: int = 50
         _related(random, active),
         _translations(random, words),
     )
-    texts = [" ".join(words.gather(_zipf(random, _WORDS, 12))) for _ in range(_PAGES)]
+    texts = [" ".join(words.gather(zipf(random, _WORDS, 12))) for _ in range(_PAGES)]
     pages = [Page(str(random.choice(SITES)), str(random.choice(SECTIONS)), ("en",), text) for text in texts]
     return World(champions, active.select(*PRODUCT, "title"), pages)
 
@@ -174,30 +175,18 @@ def _timed(what: str, work: Callable[[], Result]) -> Result:
     return result
 
 
-def _zipf(random: np.random.Generator, ranks: int, size: int) -> np.ndarray:
-    shares = np.cumsum(1 / (np.arange(ranks) + 2.7))
-    return shares.searchsorted(random.random(size) * shares[-1])
-
-
 def _pick(random: np.random.Generator, cells: list[str] | range, size: int) -> pl.Series:
     return pl.Series(cells).cast(pl.String).gather(random.integers(len(cells), size=size))
-
-
-def _words() -> pl.Series:
-    letters = np.array([*"bcdfgjklmnpqrtvwxzao"])
-    return pl.Series(
-        ["".join(word) for word in letters[np.arange(_WORDS)[:, None] // 20 ** np.arange(4) % 20]]
-    )
 
 
 def _catalog(random: np.random.Generator, words: pl.Series, products: int, advertisers: int) -> pl.DataFrame:
     """Advertisers' sizes and titles' words follow Zipf's law. One product in twenty is out of stock."""
     number = pl.int_range(products).cast(pl.String)
     title = pl.concat_str(
-        [pl.lit(words.gather(_zipf(random, _WORDS, products))) for _ in range(_TITLE_WORDS)], separator=" "
+        [pl.lit(words.gather(zipf(random, _WORDS, products))) for _ in range(_TITLE_WORDS)], separator=" "
     )
     return pl.select(
-        advertiser_id="a" + pl.Series(_zipf(random, advertisers, products)).cast(pl.String),
+        advertiser_id="a" + pl.Series(zipf(random, advertisers, products)).cast(pl.String),
         product_id="p" + number,
         title=title,
         description="About " + title,

@@ -1,6 +1,6 @@
 """Names that cover others: a domain its subdomains, and "mobile" phones and tablets."""
 
-_MOBILE = ("phone", "tablet")
+from dpa_core.features.devices import is_mobile
 
 
 def domains_over(site: str) -> list[str]:
@@ -14,4 +14,4 @@ def names_over(column: str, value: str) -> list[str]:
     if column == "site":
         return domains_over(value)
     name = value.casefold()
-    return [name, "mobile"] if column == "device" and name in _MOBILE else [name]
+    return [name, "mobile"] if column == "device" and is_mobile(name) else [name]

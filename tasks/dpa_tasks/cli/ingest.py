@@ -14,6 +14,7 @@ import typer
 
 from dpa_core.errors import DpaError
 from dpa_core.feeds.kinds import KINDS
+from dpa_core.feeds.settings import EDITION_KINDS, PRODUCT_KINDS
 from dpa_tasks.cli.allocators import spare_the_allocators
 from dpa_tasks.cli.options import AsJson, Home
 from dpa_tasks.printing import printable
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from dpa_core.feeds.ingest import IngestReport, Progress
     from dpa_core.workspace import Workspace
 
-_FEEDS = ("catalog", "locations")
 _COUNTS = ("accepted", "duplicates", "rejected")
 _EVENT_COUNTS = (*_COUNTS, "forgotten", "conflicts", "ignored")
 _FEED_COUNTS = (*_COUNTS, "conflicts", "added", "changed", "removed", "servable")
@@ -62,7 +62,7 @@ _Load = Callable[[Path, "Progress"], _Loaded]
 
 
 def ingest(
-    kind: Annotated[str, _kind_argument([*KINDS, *_FEEDS, "campaigns"])],
+    kind: Annotated[str, _kind_argument([*KINDS, *EDITION_KINDS])],
     files: Annotated[
         list[Path],
         typer.Argument(
@@ -91,12 +91,12 @@ def ingest(
     spare_the_allocators()
     from dpa_core.workspace import Workspace
 
-    if (partial or confirm) and kind not in _FEEDS:
+    if (partial or confirm) and kind not in PRODUCT_KINDS:
         raise typer.BadParameter("--partial and --confirm are for catalog and locations.")
     if (mapping or advertiser) and kind == "campaigns":
         raise typer.BadParameter("A campaigns file names its advertisers, and takes no mapping.")
     workspace = Workspace.open(home)
-    loader = _events if kind in KINDS else _feeds if kind in _FEEDS else _campaigns
+    loader = _events if kind in KINDS else _feeds if kind in PRODUCT_KINDS else _campaigns
     loaded, refused = [], []
     with loader(workspace, _Options(kind, mapping, advertiser, partial, confirm, dry_run)) as load:
         for path in files:
@@ -110,7 +110,7 @@ def ingest(
             if not as_json:
                 print("\n  ".join(loaded[-1].lines))
     if as_json:
-        counts = _EVENT_COUNTS if kind in KINDS else _FEED_COUNTS if kind in _FEEDS else _COUNTS
+        counts = _EVENT_COUNTS if kind in KINDS else _FEED_COUNTS if kind in PRODUCT_KINDS else _COUNTS
         totals = _totals([each.figures for each in loaded], counts)
         print(json.dumps({**totals, "dry_run": dry_run, "refused": refused}, indent=2))
     if loaded and kind in ("pixel", "catalog") and not (dry_run or partial):

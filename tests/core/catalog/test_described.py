@@ -25,11 +25,6 @@ CAMPAIGNS = """
 """
 
 
-@pytest.fixture
-def set_clock(monkeypatch):
-    return lambda time: monkeypatch.setattr(clock, "now", lambda: T0 + time)
-
-
 def categories(**by_product):
     return [{"product_id": product, "category": category} for product, category in by_product.items()]
 

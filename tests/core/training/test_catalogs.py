@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from dpa_core import clock
 from dpa_core.clock import DAY
 from dpa_core.errors import DpaError
 from dpa_tasks import pipeline
@@ -16,11 +15,6 @@ CAMPAIGNS = """
     goal = "retargeting"
     product_groups.first = { bid = 1, filter.retailer_id.eq = "p" }
 """
-
-
-@pytest.fixture
-def set_clock(monkeypatch):
-    return lambda time: monkeypatch.setattr(clock, "now", lambda: T0 + time)
 
 
 def advertise(workspace, text=CAMPAIGNS):
