@@ -1,6 +1,7 @@
 """`dpa serve` over loopback, beside its own empty route. The worker and the load have a core each."""
 
 import json
+import os
 import selectors
 import socket
 import subprocess
@@ -22,7 +23,6 @@ from dpa_core import clock
 from dpa_core.campaigns.loading import load_campaigns
 from dpa_core.catalog.updating import update_catalog
 from dpa_core.feeds.ingest import ingest_frame
-from dpa_core.serving.state.database import State
 from dpa_core.workspace import MODELS, Workspace
 from dpa_tasks.server.champions import LocalChampions
 
@@ -32,13 +32,14 @@ _IMPRESSIONS_EACH = 12
 _PING = b"GET /ping HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
-def main(products: int = 1_000_000, users: int = 20_000, seconds: float = 5) -> None:
+def main(products: int = 1_000_000, users: int = 20_000, seconds: float = 5, redis: str = "") -> None:
+    """`--redis` takes the URL of a Redis for the serving state. Its keys are left there."""
+    if redis:
+        os.environ["DPA_STORES__REDIS"] = redis
     with scratch_workspace() as workspace:
         world = serving_world.build(workspace, products)
         for model in MODELS:
-            LocalChampions(State(workspace.home)).add(
-                model, 1, "simulated", getattr(world.champions, model).save
-            )
+            LocalChampions(workspace.home).add(model, 1, "simulated", getattr(world.champions, model).save)
         bodies = _visitors(workspace, world, users)
         requests = [_post(body) for body in bodies]
         with _server(workspace) as (client, process):

@@ -15,7 +15,6 @@ import httpx
 import polars as pl
 from fastapi.testclient import TestClient
 
-from dpa_core.serving.state.database import State
 from dpa_core.store.events import Selection
 from dpa_core.workspace import MODELS, Workspace
 from dpa_tasks.ingest import store_served_events
@@ -50,7 +49,7 @@ def eventually(condition):
 
 def copy_champions(workspace, champions):
     """As the keeper would, from a registry."""
-    local = LocalChampions(State(workspace.home))
+    local = LocalChampions(workspace.home)
     for model in MODELS:
         if snapshot := getattr(champions, model):
             local.add(model, champions.versions[model], "test", snapshot.save)

@@ -1,8 +1,10 @@
 """The engine, with buckets, users' history, budgets and tickets around it. The clock is passed in."""
 
 import secrets
+import threading
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from dpa_core.clock import HOUR
 from dpa_core.errors import DpaError
@@ -13,13 +15,12 @@ from dpa_core.serving.engine import Engine
 from dpa_core.serving.experiment import bucket_engines
 from dpa_core.serving.experiment_settings import NO_EXPERIMENT, ExperimentSettings
 from dpa_core.serving.explanation import Explanation
-from dpa_core.serving.request import AdRequest
+from dpa_core.serving.request import AdRequest, Profile
 from dpa_core.serving.settings import ServingSettings
 from dpa_core.serving.standing import Standing, standings
-from dpa_core.serving.state.allowances import Allowance, allow
-from dpa_core.serving.state.database import State
-from dpa_core.serving.state.history import read_profile
-from dpa_core.serving.state.journal import Event
+from dpa_core.serving.state.allowances import Allowance, allow, allow_unchecked
+from dpa_core.serving.state.history import ANONYMOUS, read_profile
+from dpa_core.serving.state.interface import Event, State
 from dpa_core.serving.state.keys import url_secret
 from dpa_core.serving.state.pacing import Pacer
 from dpa_core.serving.state.spend import Budget
@@ -31,13 +32,23 @@ _FRESH_FOR = 200_000
 """Microseconds for which a reading of what all workers have spent is used."""
 
 
+class Lookup(NamedTuple):
+    """What a request has learned of the serving state."""
+
+    profile: Profile
+    spend_is_known: bool = True
+
+
+UNREACHED = Lookup(ANONYMOUS, spend_is_known=False)
+
+
 def request_id(now: int) -> str:
     """They sort by time, which keeps the tables that list them compact."""
     return f"{now:x}{secrets.token_hex(6)}"
 
 
 class Delivery:
-    """For one engine. Any thread may explain, and one serves."""
+    """For one engine. Any thread may look up or explain, and one serves."""
 
     def __init__(
         self,
@@ -60,7 +71,9 @@ class Delivery:
         self._pacer = Pacer([campaign for _, _, campaign in engine.campaigns])
         self._spends = SpendReader(self._numbers, self.assignment.buckets)
         self._allowances: dict[Bucket, Allowance] = {}
+        self._unchecked = allow_unchecked(self._pacer)
         self._read_at: int | None = None
+        self._reading = threading.Lock()
 
     def bucket(self, request: AdRequest, name: str | None = None) -> Bucket:
         """The request's own, unless an operator names one to look at."""
@@ -73,12 +86,27 @@ class Delivery:
             )
         return next(bucket for bucket in self.engines if bucket.name == name)
 
-    def ads(self, request: AdRequest, on_exchange: bool = False, bucket: Bucket | None = None) -> list[Ad]:
-        now, bucket = request.time, bucket or self.bucket(request)
-        if self._read_at is None or abs(now - self._read_at) > _FRESH_FOR:
-            self._allowances, self._read_at = self._read_allowances(now), now
-        micros, losing, *_ = self._allowances[bucket]
-        profile = read_profile(self.state.connection, request.user.id, now)
+    def knows_spend(self, now: int) -> bool:
+        return self._read_at is not None and abs(now - self._read_at) <= _FRESH_FOR
+
+    def look_up(self, user_id: str | None, now: int) -> Lookup:
+        """All that serving asks of the state. A caller who must not wait for it does this elsewhere."""
+        if not self.knows_spend(now):
+            with self._reading:
+                if not self.knows_spend(now):
+                    self._allowances, self._read_at = self._read_allowances(now), now
+        return Lookup(read_profile(self.state, user_id, now))
+
+    def ads(
+        self,
+        request: AdRequest,
+        on_exchange: bool = False,
+        bucket: Bucket | None = None,
+        lookup: Lookup | None = None,
+    ) -> list[Ad]:
+        bucket = bucket or self.bucket(request)
+        profile, spend_is_known = lookup or self.look_up(request.user.id, request.time)
+        micros, losing, *_ = self._allowances[bucket] if spend_is_known else self._unchecked
         return self.engines[bucket].serve(request, profile, micros * ~losing if on_exchange else micros)
 
     def request_event(self, request: AdRequest) -> Event:
@@ -137,7 +165,7 @@ class Delivery:
         bucket: Bucket | None = None,
     ) -> Explanation:
         bucket = bucket or self.bucket(request)
-        profile = read_profile(self.state.connection, request.user.id, request.time)
+        profile = read_profile(self.state, request.user.id, request.time)
         micros = self._read_allowances(request.time)[bucket].micros
         found = self.engines[bucket].explain(request, profile, micros, advertiser_id, product_id, campaign_id)
         if not bucket.experiment_id:
@@ -155,11 +183,11 @@ class Delivery:
             asked = " of ".join(filter(None, [campaign_id, advertiser_id]))
             raise DpaError(f"No campaign matches {asked}. `dpa campaigns` lists them.")
         allowances = self._read_allowances(now)
-        return list(standings(self.state.connection, self.engines, self._pacer, allowances, numbers, now))
+        return list(standings(self.state, self.engines, self._pacer, allowances, numbers, now))
 
     def _read_allowances(self, now: int) -> dict[Bucket, Allowance]:
         limit, buckets = round(self.settings.exchange_loss_limit * 1_000_000), self.assignment.buckets
-        return allow(self._spends.read(self.state.connection, now), buckets, self._pacer, limit, now)
+        return allow(self._spends.read(self.state, now), buckets, self._pacer, limit, now)
 
     def _set_aside(self, bucket: Bucket, number: int, micros: int) -> None:
         if allowance := self._allowances.get(bucket):

@@ -11,7 +11,7 @@ from dpa_core import clock
 from dpa_core.feeds.times import EARLIEST
 from dpa_core.section import Section
 from dpa_core.serving.cells import Cell, Id
-from dpa_core.serving.state.journal import Event
+from dpa_core.serving.state.interface import Event
 
 MOST_EVENTS = 1000
 _MOST_FIELDS = 50

@@ -16,6 +16,8 @@ class ServingSettings(Section):
     """How long an ad's impression and click URLs count. An older click still reaches the shop."""
     store_every_seconds: int = Field(60, ge=1)
     """Under steady traffic, how often acknowledged events are stored as a batch."""
+    redis_wait_seconds: float = Field(0.25, gt=0, le=60)
+    """How long an ad request waits for Redis, before it is served as if Redis were down."""
     max_body_bytes: int = Field(1 << 20, ge=1024)
     """A larger request is refused."""
     exchange_loss_limit: float = Field(20, ge=0, lt=10**12)

@@ -1,6 +1,5 @@
 """Why a campaign is or is not delivering: the engine's diagnosis, with its budgets and its shop's pixel."""
 
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
@@ -13,12 +12,13 @@ from dpa_core.serving.inventory import Inventory
 from dpa_core.serving.keys import ABSENT, keys_of
 from dpa_core.serving.reasons import amount
 from dpa_core.serving.state.allowances import Allowance
-from dpa_core.serving.state.history import shopped_products
+from dpa_core.serving.state.interface import State
 from dpa_core.serving.state.pacing import Brake, Pacer
 from dpa_core.serving.state.spend import Budget, Spend
 
 LOSING = "it has stopped bidding on exchanges today, as they cost more than its clicks brought in"
 _NO_MORE = Known()
+_PRODUCTS_TRIED = 10_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Standing(Diagnosis):
 
 
 def standings(
-    connection: sqlite3.Connection,
+    state: State,
     engines: Mapping[Bucket, Engine],
     pacer: Pacer,
     allowances: Mapping[Bucket, Allowance],
@@ -64,7 +64,7 @@ def standings(
 
     for number in numbers:
         (owner, name, campaign), budget = inventory.campaigns[number], pacer.budgets[number]
-        pixel = _pixel_blocker(connection, inventory, owner) if campaign.goal == "retargeting" else None
+        pixel = _pixel_blocker(state, inventory, owner) if campaign.goal == "retargeting" else None
         spends = {bucket: Spend(*each.spends[number].item()) for bucket, each in allowances.items()}
         blockers = {
             bucket: diagnose(bucket, number, pixel).blockers for bucket in engines if bucket != EVERYONE
@@ -112,9 +112,9 @@ def _budget_blocker(campaign: Campaign, brake: Brake | None, allowance_micros: i
     return None
 
 
-def _pixel_blocker(connection: sqlite3.Connection, inventory: Inventory, advertiser_id: str) -> str | None:
+def _pixel_blocker(state: State, inventory: Inventory, advertiser_id: str) -> str | None:
     """For retargeting, all of which starts from a user's shop events."""
-    if not (products := shopped_products(connection, advertiser_id)):
+    if not (products := state.shopped_products(advertiser_id, _PRODUCTS_TRIED)):
         return f"{advertiser_id}'s pixel has sent no event with a user id in 30 days"
     if (inventory.shelves.find(keys_of((advertiser_id, product) for product in products)) == ABSENT).all():
         return f"its pixel's ids, such as {products[0]}, are not the catalog's; see `dpa match`"

@@ -1,7 +1,6 @@
 """People in front of dpa's ads: they ask for them, see those that win, click, buy and tire."""
 
 import heapq
-import sqlite3
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from dpa_core.serving.delivery import Delivery
 from dpa_core.serving.request import AdRequest, Page, User
 from dpa_core.serving.state import tracking
 from dpa_core.serving.state.allowances import Allowance
+from dpa_core.serving.state.interface import Call, Event
 from dpa_core.serving.state.request_log import RequestLog
 from dpa_core.serving.state.tickets import Ticket
 from dpa_core.simulation.draws import Draws, Floats, Integers
@@ -97,11 +97,7 @@ class Audience:
             if shown:
                 notebook.showings.append(self._show(visits, shown))
             log.flush()
-            with delivery.state.write() as connection:
-                for each in shown:
-                    tracking.record_impression(connection, each.ticket, each.ticket.time)
-                notebook.charges |= self._track_clicks(connection, delivery, until)
-                self._report_orders(connection, until)
+            notebook.charges |= self._track(delivery, [each.ticket for each in shown], until)
         return notebook
 
     def _winners(self, ads: list[Ad], rival_cpm: float) -> list[Ad]:
@@ -138,16 +134,27 @@ class Audience:
             heapq.heappush(self._orders, order)
         return Showing(tickets, fillers, ctr, cvr, np.where(fate.converted, fate.converted_at, 0))
 
-    def _track_clicks(self, connection: sqlite3.Connection, delivery: Delivery, until: int) -> dict[str, int]:
-        """Returns what each was billed."""
-        charges = {}
+    def _track(self, delivery: Delivery, shown: list[Ticket], until: int) -> dict[str, int]:
+        """Returns what each click was billed."""
+        clicks = []
         while self._clicks and self._clicks[0][0] < until:
-            time, ticket = heapq.heappop(self._clicks)
-            if charge := tracking.record_click(connection, ticket, delivery.budget(ticket), time):
-                charges[ticket.id] = charge.billed_micros
-        return charges
+            clicks.append(heapq.heappop(self._clicks))
+        calls = [
+            *(Call(tracking.record_impression, (ticket, ticket.time)) for ticket in shown),
+            *(
+                Call(tracking.record_click, (ticket, delivery.budget(ticket), time))
+                for time, ticket in clicks
+            ),
+            Call(tracking.record_events, (list(self._due_orders(until)), until)),
+        ]
+        charges = delivery.state.commit(tracking.record_all, calls)[len(shown) : -1]
+        return {
+            ticket.id: charge.billed_micros
+            for (_, ticket), charge in zip(clicks, charges, strict=True)
+            if charge
+        }
 
-    def _report_orders(self, connection: sqlite3.Connection, until: int) -> None:
+    def _due_orders(self, until: int) -> Iterator[tuple[str, Event, None]]:
         due = []
         while self._orders and self._orders[0].time < until:
             due.append(heapq.heappop(self._orders))
@@ -156,8 +163,7 @@ class Audience:
             reports = orders(self._world, pl.Series(click_ids), *map(np.array, (time, person, product)))
             for kind, events in zip(("conversions", "pixel"), reports, strict=True):
                 for cells in events.rename({"time": "timestamp"}).iter_rows(named=True):
-                    event = {name: str(cell) for name, cell in cells.items() if cell is not None}
-                    tracking.record_event(connection, kind, event, None, until)
+                    yield kind, {name: str(cell) for name, cell in cells.items() if cell is not None}, None
 
 
 def _requests(visits: Visits, world: World) -> Iterator[AdRequest]:

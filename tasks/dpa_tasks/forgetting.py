@@ -7,8 +7,8 @@ import polars as pl
 
 from dpa_core.errors import DpaError
 from dpa_core.feeds.rejects import forget_rejects
-from dpa_core.serving.state.database import State
 from dpa_core.serving.state.forgetting import forget_history
+from dpa_core.serving.state.opening import find_state
 from dpa_core.store.forgetting import forget_events
 from dpa_core.text import as_text
 from dpa_core.workspace import RECIPES, Workspace
@@ -40,7 +40,7 @@ def forget_users(workspace: Workspace, users: Sequence[str]) -> Forgotten:
     with workspace.database.lock("inbox"):  # or a file being loaded would reach inbox/done afterwards
         store_served_events(workspace)
         events = forget_events(store, ids)
-        if state := State.find(workspace.home):
+        if state := find_state(workspace):
             forget_history(state, store, workspace.settings.currency, ids)
         rejected_rows = forget_rejects(store.files, store.tombstones("impressions"))
         copies = delete_copies(workspace)

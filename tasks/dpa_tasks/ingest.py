@@ -10,8 +10,11 @@ from dpa_core.feeds.cleaning import Reading
 from dpa_core.feeds.ingest import IngestReport, Progress, ingest_path
 from dpa_core.feeds.kinds import find_kind
 from dpa_core.feeds.mapping import Mapping
-from dpa_core.serving.state.database import State
 from dpa_core.serving.state.journal import drain
+from dpa_core.serving.state.opening import find_state
+from dpa_core.store.events import EventStore
+from dpa_core.store.local_files import LocalFiles
+from dpa_core.store.sqlite import Sqlite
 from dpa_core.workspace import Workspace
 from dpa_tasks.printing import printable
 
@@ -32,7 +35,7 @@ def ingest_file(
 
 def store_served_events(workspace: Workspace) -> None:
     """Those that the ad server has acknowledged and not yet stored, whether or not it is running."""
-    if state := State.find(workspace.home):
+    if state := find_state(workspace):
         drain(state, workspace.events, workspace.settings.currency)
 
 
@@ -42,7 +45,7 @@ def loader(
 ) -> Iterator[Callable[[Path, Progress | None], IngestReport]]:
     """Gives a function that loads files one after another.
 
-    A dry run stores into a scratch workspace, so that it also finds the duplicates between its files.
+    A dry run stores into a scratch store, so that it also finds the duplicates between its files.
     """
     mapping, advertiser = Mapping.from_options(mapping, advertiser)
     reading = Reading(find_kind(kind), mapping, advertiser, workspace.settings.currency)
@@ -50,7 +53,7 @@ def loader(
         yield lambda path, progress: ingest_path([workspace.events], Path(path), reading, progress)
         return
     with TemporaryDirectory(prefix="dpa-dry-run-") as scratch:
-        stores = [workspace.events, Workspace(Path(scratch), workspace.settings).events]
+        stores = [workspace.events, EventStore(Sqlite(Path(scratch)), LocalFiles(Path(scratch)))]
         yield lambda path, progress: replace(
             ingest_path(stores, Path(path), reading, progress), batches={}, rejects_file=None
         )

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic_core import to_json
 
 from dpa_core.clock import to_datetime
-from dpa_core.serving.delivery import Delivery, request_id
+from dpa_core.serving.delivery import Delivery, Lookup, request_id
 from dpa_core.serving.names import domains_over
 from dpa_core.serving.openrtb.native import fill_assets, markup, read_native
 from dpa_core.serving.openrtb.objects import BidRequest, Channel, Imp
@@ -32,13 +32,13 @@ class Bidder:
     count: Callable[[AdRequest], None]
     """Told of each impression that dpa could bid on, whether or not it does, unless it is a test."""
 
-    def respond(self, request: BidRequest, now: int) -> dict[str, Any] | None:
+    def respond(self, request: BidRequest, now: int, lookup: Lookup | None = None) -> dict[str, Any] | None:
         """None is no bid. Currencies are never converted."""
         if request.cur and self.currency not in map(str.upper, request.cur):
             return None
-        user, advertisers = self._user(request, now), set[str]()
+        user, advertisers = self.user(request, now), set[str]()
         imps = [imp for imp in request.imp if self._is_open(imp)][:_MOST_IMPS]
-        bids = [bid for imp in imps for bid in self._bids(request, imp, user, now, advertisers)]
+        bids = [bid for imp in imps for bid in self._bids(request, imp, user, now, advertisers, lookup)]
         return {"id": request.id, "cur": self.currency, "seatbid": [{"bid": bids}]} if bids else None
 
     def _is_open(self, imp: Imp) -> bool:
@@ -46,7 +46,7 @@ class Bidder:
         trackable = not imp.secure or self.base_url.startswith("https:")
         return imp.native is not None and comparable and trackable and not imp.pmp.private_auction
 
-    def _user(self, request: BidRequest, now: int) -> User | None:
+    def user(self, request: BidRequest, now: int) -> User | None:
         """None where no personal data may be used."""
         if not allows_personal_data(request, self.delivery.settings.tcf_vendor_id):
             return None
@@ -61,7 +61,13 @@ class Bidder:
         )
 
     def _bids(
-        self, request: BidRequest, imp: Imp, user: User | None, now: int, advertisers: set[str]
+        self,
+        request: BidRequest,
+        imp: Imp,
+        user: User | None,
+        now: int,
+        advertisers: set[str],
+        lookup: Lookup | None,
     ) -> Iterator[dict[str, Any]]:
         """An advertiser has one ad on the page, across all its impressions."""
         if not (read := imp.native and read_native(imp.native)):
@@ -72,7 +78,7 @@ class Bidder:
         asked = AdRequest(request_id(now), now, user or User(), page, places + _SPARE_ADS)
         if not request.test:
             self.count(asked)
-        for ad in self.delivery.ads(asked, on_exchange=True):
+        for ad in self.delivery.ads(asked, on_exchange=True, lookup=lookup):
             product, assets = ad.products[0], fill_assets(native, ad)
             insecure = imp.secure and not product.image_url.startswith("https:")
             domain = ad.domain or urlsplit(product.link).hostname or ""

@@ -9,8 +9,8 @@ from numpy.lib.recfunctions import unstructured_to_structured as as_records
 from numpy.typing import NDArray
 
 from dpa_core.serving.buckets import EVERYONE, Bucket
-from dpa_core.serving.state.pacing import Pacer, loses_on_exchanges
-from dpa_core.serving.state.spend import SPEND, Spends
+from dpa_core.serving.state.pacing import UNLIMITED, Pacer, loses_on_exchanges
+from dpa_core.serving.state.spend import SPEND, Budget, Spends
 
 
 class Allowance(NamedTuple):
@@ -41,6 +41,13 @@ def allow(
         return Allowance(micros, loses_on_exchanges(projected, loss_limit_micros), own, projected)
 
     return {bucket: allowance(bucket) for bucket in spends}
+
+
+def allow_unchecked(pacer: Pacer) -> Allowance:
+    """While spend cannot be read, only campaigns with no budget may bid, and none on an exchange."""
+    unlimited = np.array([budget == Budget(None, None) for budget in pacer.budgets], bool)
+    nothing = np.zeros(len(unlimited), SPEND)
+    return Allowance(np.where(unlimited, UNLIMITED, 0), np.ones_like(unlimited), nothing, nothing)
 
 
 def _rounded(micros: NDArray[np.floating]) -> NDArray[np.int64]:

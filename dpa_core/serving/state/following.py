@@ -5,7 +5,7 @@ retraction, a new sweep copies all of them over the old rows, and then deletes t
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -13,18 +13,16 @@ from dpa_core.catalog.described import DescribedEvents
 from dpa_core.features.history import LONGEST_SPAN
 from dpa_core.features.past import REMEMBERED
 from dpa_core.features.stored import past_events
-from dpa_core.serving.state.database import State
 from dpa_core.serving.state.forgetting import copy_tombstones
-from dpa_core.serving.state.history import WRITE
+from dpa_core.serving.state.interface import Following, Row, State, Transaction
 from dpa_core.store.events import EventStore, Selection
 from dpa_core.store.links import MAX_SKEW
 
-_ROWS_PER_COMMIT = 5000
-
 
 def follow(state: State, store: DescribedEvents, now: int) -> None:
+    state.mend()
     with state.lock("history"):
-        reached, sweep, basis = state.connection.execute("SELECT * FROM following").fetchone()
+        reached, sweep, basis = state.following()
         newest, wanted = store.newest_batch(), _basis(store)
         if afresh := basis != wanted:
             reached, sweep = 0, sweep + 1
@@ -35,16 +33,8 @@ def follow(state: State, store: DescribedEvents, now: int) -> None:
             for events in _arrivals(store, kind, Selection(newest, now - LONGEST_SPAN, after_batch=reached)):
                 _copy(state, kind, events, sweep)
         if afresh:
-            state.delete("history", "user_id", "sweep < ?", sweep)
-        with state.write() as connection:
-            connection.execute(
-                "UPDATE following SET batch = ?, sweep = ?, basis = ?", (newest, sweep, wanted)
-            )
-
-
-def expire(state: State, now: int) -> None:
-    state.delete("history", "user_id", "timestamp < ?", now - LONGEST_SPAN)
-    state.delete("shopped", "advertiser_id", "timestamp < ?", now - LONGEST_SPAN)
+            state.drop_unswept(sweep)
+        state.note_following(Following(newest, sweep, wanted))
 
 
 def _basis(store: DescribedEvents) -> str:
@@ -66,7 +56,9 @@ def _arrivals(store: EventStore, kind: str, new: Selection) -> Iterator[pl.DataF
 def _copy(state: State, kind: str, events: pl.DataFrame, sweep: int) -> None:
     identity = pl.coalesce("event_id", pl.col("_key").cast(pl.String))
     rows = events.drop_nulls("user_id").select("user_id", identity, pl.lit(sweep), *REMEMBERED[kind])
-    for some in rows.sort("user_id").iter_slices(_ROWS_PER_COMMIT):
-        values = some.rows()
-        with state.write() as connection:
-            connection.executemany(WRITE[kind], values)
+    for some in rows.sort("user_id").iter_slices(state.rows_per_commit):
+        state.commit(_remember, kind, some.rows())
+
+
+def _remember(transaction: Transaction, kind: str, rows: Sequence[Row]) -> None:
+    transaction.remember(kind, rows)

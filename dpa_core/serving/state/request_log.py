@@ -2,17 +2,13 @@
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 
-from pydantic_core import to_json
-
-from dpa_core.serving.state.database import State
 from dpa_core.serving.state.forgetting import forgotten_among
-from dpa_core.serving.state.journal import Event
+from dpa_core.serving.state.interface import Event, State, Transaction
 
 _MOST_WAITING = 100_000
 """While the journal cannot be written, the oldest beyond these are lost."""
-# One statement, as a thread that inserted row by row would wait for the GIL after each, holding the lock.
-_APPEND = "INSERT INTO journal (kind, event) SELECT 'requests', CAST(value AS BLOB) FROM json_each(?)"
 
 
 class RequestLog:
@@ -31,16 +27,16 @@ class RequestLog:
         """If it fails, the next tries the same events again. A forgotten user's count as anonymous."""
         with self._flushing:
             events = self._unwritten + [self._waiting.popleft() for _ in range(len(self._waiting))]
-            self._unwritten = events = events[-_MOST_WAITING:]
-            if not events:
-                return
-            with self._state.write() as connection:
-                if gone := forgotten_among(
-                    connection, [each["user_id"] for each in events if "user_id" in each]
-                ):
-                    events = [_anonymous(each) if each.get("user_id") in gone else each for each in events]
-                connection.execute(_APPEND, [to_json(events).decode()])
-            self._unwritten = []
+            self._unwritten, at_once = events[-_MOST_WAITING:], self._state.rows_per_commit
+            while self._unwritten:
+                self._state.commit(_append, self._unwritten[:at_once])
+                del self._unwritten[:at_once]
+
+
+def _append(transaction: Transaction, events: Sequence[Event]) -> None:
+    if gone := forgotten_among(transaction, [each["user_id"] for each in events if "user_id" in each]):
+        events = [_anonymous(each) if each.get("user_id") in gone else each for each in events]
+    transaction.append("requests", events)
 
 
 def _anonymous(event: Event) -> Event:

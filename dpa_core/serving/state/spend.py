@@ -4,7 +4,6 @@ Everything is counted for `EVERYONE` and, in an experiment, for its bucket as we
 share of the pool: the budget, less what was billed outside the present split into buckets.
 """
 
-import sqlite3
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -15,16 +14,13 @@ from numpy.typing import NDArray
 from dpa_core.clock import DAY, MINUTE
 from dpa_core.serving.buckets import EVERYONE, Bucket
 from dpa_core.serving.experiment_settings import MILLION
-
-CampaignKey = tuple[str, str]
-"""An advertiser's id, and the campaign's."""
+from dpa_core.serving.state.interface import Account, CampaignKey, State, Transaction
 
 IN_FLIGHT_MINUTES = 5
 """How long an impression is expected to draw its click."""
 
 ALL_DAYS = -1
-_COUNTS = ("impressions", "clicks", "billed_micros", "waived_micros", "exchange_micros")
-_ACCOUNT = "advertiser_id, campaign_id, experiment_id, split, bucket"
+COUNTS = ("impressions", "clicks", "billed_micros", "waived_micros", "exchange_micros")
 
 
 @dataclass(frozen=True)
@@ -46,37 +42,25 @@ Spends = NDArray[Any]
 """A `SPEND` for each campaign."""
 
 
-def count(
-    connection: sqlite3.Connection, campaign: CampaignKey, bucket: Bucket, now: int, **amounts: int
-) -> None:
-    """Adds to some of the campaign's `_COUNTS`."""
-    sums = ", ".join(f"{name} = {name} + excluded.{name}" for name in amounts)
-    connection.executemany(
-        f"INSERT INTO spend (day, {_ACCOUNT}, {', '.join(amounts)}) "
-        f"VALUES (?, ?, ?, ?, ?, ?{', ?' * len(amounts)}) ON CONFLICT DO UPDATE SET {sums}",
-        [
-            (day, *account, *amounts.values())
-            for day in (now // DAY, ALL_DAYS)
-            for account in _accounts(campaign, bucket)
-        ],
-    )
-    _note_change(connection, campaign)
+def count(transaction: Transaction, campaign: CampaignKey, bucket: Bucket, now: int, **amounts: int) -> None:
+    """Adds to some of the campaign's `COUNTS`."""
+    transaction.count((now // DAY, ALL_DAYS), _accounts(campaign, bucket), amounts)
 
 
 def reserve(
-    connection: sqlite3.Connection, campaign: CampaignKey, bucket: Bucket, shown_at: int, micros: int
+    transaction: Transaction, campaign: CampaignKey, bucket: Bucket, shown_at: int, micros: int
 ) -> None:
     """A negative amount releases."""
-    connection.executemany(
-        f"INSERT INTO in_flight (minute, {_ACCOUNT}, micros) VALUES (?, ?, ?, ?, ?, ?, ?) "
-        "ON CONFLICT DO UPDATE SET micros = micros + excluded.micros",
-        [(shown_at // MINUTE, *account, micros) for account in _accounts(campaign, bucket)],
-    )
-    _note_change(connection, campaign)
+    transaction.reserve(shown_at // MINUTE, _accounts(campaign, bucket), micros)
+
+
+def minutes_in_flight(now: int) -> range:
+    """Those whose reserves hold. The next may have just begun."""
+    return range(now // MINUTE - IN_FLIGHT_MINUTES, now // MINUTE + 2)
 
 
 def bill(
-    connection: sqlite3.Connection,
+    transaction: Transaction,
     campaign: CampaignKey,
     bucket: Bucket,
     budget: Budget,
@@ -88,52 +72,47 @@ def bill(
     The rest is waived.
     """
     limits = ((budget.daily_micros, now // DAY), (budget.total_micros, ALL_DAYS))
-    left = [_left(connection, campaign, bucket, limit, day) for limit, day in limits if limit]
-    charge = max(min([price_micros, *left]), 0)
+    left = {day: _left(transaction, campaign, bucket, limit, day) for limit, day in limits if limit}
+    if charge := max(min([price_micros, *left.values()]), 0):
+        # Whichever bucket others bill, what is left here falls by no more than they bill, and never rises.
+        for day, micros in left.items():
+            transaction.allow_others(day, (*campaign, *EVERYONE.account), micros - charge)
     count(
-        connection, campaign, bucket, now, clicks=1, billed_micros=charge, waived_micros=price_micros - charge
+        transaction,
+        campaign,
+        bucket,
+        now,
+        clicks=1,
+        billed_micros=charge,
+        waived_micros=price_micros - charge,
     )
     return charge
 
 
-def daily_spend(connection: sqlite3.Connection, by_bucket: bool = False) -> pl.DataFrame:
+def daily_spend(state: State, by_bucket: bool = False) -> pl.DataFrame:
     """A row for each UTC day and campaign, or for each of its buckets and what was in no experiment."""
     campaign, labels = ["day", "advertiser_id", "campaign_id"], ["experiment_id", "bucket"]
     schema = (
         {"day": pl.Int32}
         | dict.fromkeys([*campaign[1:], *labels], pl.String)
-        | dict.fromkeys(_COUNTS, pl.Int64)
+        | dict.fromkeys(COUNTS, pl.Int64)
     )
-    rows = connection.execute(f"SELECT {', '.join(schema)} FROM spend WHERE day >= 0").fetchall()
+    rows = sorted((*row[:4], *row[5:]) for row in state.spend_rows() if row[0] != ALL_DAYS)  # with no split
     table = pl.DataFrame(rows, schema, orient="row").with_columns(pl.col("day").cast(pl.Date))
     if not by_bucket:
         return table.filter(experiment_id="").drop(labels)
     inside = table.filter(pl.col("experiment_id") != "")
-    taken_out = inside.with_columns(-pl.col(_COUNTS), experiment_id=pl.lit(""), bucket=pl.lit(""))
+    taken_out = inside.with_columns(-pl.col(COUNTS), experiment_id=pl.lit(""), bucket=pl.lit(""))
     parts = pl.concat([table, taken_out]).group_by(*campaign, *labels).sum()
-    used = parts.filter(pl.any_horizontal(pl.col(_COUNTS) != 0))
+    used = parts.filter(pl.any_horizontal(pl.col(COUNTS) != 0))
     return used.sort(*campaign, *labels).with_columns(pl.col(labels).replace("", None))
 
 
-def drop_landed(connection: sqlite3.Connection, now: int) -> None:
-    connection.execute("DELETE FROM in_flight WHERE minute < ?", [now // MINUTE - IN_FLIGHT_MINUTES])
-
-
-def _note_change(connection: sqlite3.Connection, campaign: CampaignKey) -> None:
-    """The campaign's one row takes the next number, so that readers can pass over the other campaigns."""
-    connection.execute("REPLACE INTO spend_changes (advertiser_id, campaign_id) VALUES (?, ?)", campaign)
-
-
-def _accounts(campaign: CampaignKey, bucket: Bucket) -> list[tuple[str | int, ...]]:
+def _accounts(campaign: CampaignKey, bucket: Bucket) -> list[Account]:
     return [(*campaign, *each.account) for each in {EVERYONE, bucket}]
 
 
-def _left(connection: sqlite3.Connection, campaign: CampaignKey, bucket: Bucket, limit: int, day: int) -> int:
-    def billed(like: Bucket) -> dict[str, int]:
-        query = """SELECT bucket, billed_micros FROM spend
-            WHERE day = ? AND experiment_id = ? AND split = ? AND advertiser_id = ? AND campaign_id = ?"""
-        return dict(connection.execute(query, (day, like.experiment_id, like.split, *campaign)).fetchall())
-
-    left, by_bucket = limit - sum(billed(EVERYONE).values()), billed(bucket)
-    pool = left + sum(by_bucket.values())
-    return min(left, pool * bucket.millionths // MILLION - by_bucket.get(bucket.name, 0))
+def _left(transaction: Transaction, campaign: CampaignKey, bucket: Bucket, limit: int, day: int) -> int:
+    left = limit - transaction.billed(day, (*campaign, *EVERYONE.account))[0]
+    inside, own = transaction.billed(day, (*campaign, *bucket.account))
+    return min(left, (left + inside) * bucket.millionths // MILLION - own)

@@ -17,9 +17,11 @@ def spend(
     """Print what the ad server has billed each campaign on each UTC day, as CSV."""
     from dpa_core.feeds.export import without_formulas
     from dpa_core.models.snapshot import with_decimal_money
-    from dpa_core.serving.state.database import State
+    from dpa_core.serving.state.opening import open_state
     from dpa_core.serving.state.spend import daily_spend
     from dpa_core.workspace import Workspace
 
-    table = daily_spend(State(Workspace.open(home).home).connection, by_bucket)
+    state = open_state(Workspace.open(home))
+    state.mend()
+    table = daily_spend(state, by_bucket)
     sys.stdout.write(without_formulas(with_decimal_money(table)).write_csv())

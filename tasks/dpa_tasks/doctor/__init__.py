@@ -8,7 +8,7 @@ from typing import get_args
 
 from dpa_core.errors import DpaError
 from dpa_core.workspace import Workspace
-from dpa_tasks.doctor import experiment, freshness, pixels, settings, stores, versions
+from dpa_tasks.doctor import experiment, freshness, pixels, serving, settings, stores, versions
 from dpa_tasks.doctor.findings import Area, Finding
 from dpa_tasks.doctor.freshness import stale_champions
 
@@ -31,11 +31,14 @@ def examine(workspace: Workspace) -> list[Finding]:
         return [finding for check in checks for finding in _guarded(area, check, workspace)]
 
     ledger, registry = run("stores", stores.check_ledger), run("stores", stores.check_mlflow_store)
-    findings = [*ledger, *registry, *run("stores", stores.check_disk, stores.check_inbox)]
+    findings = [*ledger, *registry, *run("stores", stores.check_disk)]
+    if _sound(ledger) or not workspace.settings.stores.files:  # or S3 may be what failed
+        findings += run("stores", stores.check_inbox, stores.check_file_store)
     findings += run("versions", versions.check_libraries)
     if _sound(ledger):
         findings += run("settings", settings.check_features, settings.check_advertisers, pixels.check_matches)
         findings += run("stores", stores.check_event_files, stores.check_checkpoints, stores.check_feeds)
+        findings += run("stores", serving.check_redis)
         findings += run("freshness", freshness.check_champions)
     if _sound(ledger) and _sound(registry):
         with _impatient_with_mlflow():

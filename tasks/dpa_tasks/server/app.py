@@ -7,7 +7,7 @@ import os
 import signal
 import sqlite3
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request
@@ -16,7 +16,7 @@ from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import ValidationError
 
-from dpa_core.errors import DpaError
+from dpa_core.errors import DpaError, Unavailable
 from dpa_core.workspace import Workspace
 from dpa_tasks.demo.shops import is_demo
 from dpa_tasks.server.gate import Gate
@@ -37,9 +37,12 @@ def create_app(runtime: Runtime) -> FastAPI:
         runtime.jobs.repeat("Following the champions", runtime.follow_champions, _FOLLOW_SECONDS)
         runtime.jobs.repeat("Logging requests", runtime.requests.flush, _FLUSH_SECONDS)
         runtime.jobs.repeat("Watching dpa serve", _stop_if_orphaned, _FOLLOW_SECONDS)
+        if runtime.redis:
+            runtime.jobs.repeat("Reaching Redis", runtime.redis.probe, _FOLLOW_SECONDS)
         yield
         runtime.jobs.stop()
-        runtime.requests.flush()
+        with suppress(Unavailable):
+            runtime.requests.flush()
 
     app = FastAPIOffline(
         title="dpa ad server",
@@ -59,6 +62,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.add_exception_handler(RequestValidationError, _mistaken)
     app.add_exception_handler(ValidationError, _mistaken)
     app.add_exception_handler(DpaError, _refused)
+    app.add_exception_handler(Unavailable, _unavailable)
     app.add_exception_handler(sqlite3.OperationalError, _unrecorded)
     return app
 
@@ -100,6 +104,11 @@ async def _refused(_: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 400)
 
 
+async def _unavailable(_: Request, error: Exception) -> JSONResponse:
+    log.warning("%s", error)  # and not to the caller, as it names hosts
+    return JSONResponse({"detail": "A store did not answer. Try again."}, 503, {"Retry-After": "1"})
+
+
 async def _unrecorded(_: Request, error: Exception) -> JSONResponse:
-    log.warning("serving/state.db cannot be used: %s", error)
+    log.warning("The database in serving/ cannot be used: %s", error)
     return JSONResponse({"detail": "Nothing was recorded. Send it again."}, 503, {"Retry-After": "1"})

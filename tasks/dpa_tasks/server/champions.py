@@ -20,8 +20,8 @@ from pydantic import TypeAdapter, ValidationError
 from dpa_core.errors import DpaError, Unavailable
 from dpa_core.models.snapshot import Published, Snapshot
 from dpa_core.serving.experiment_settings import CHAMPION
-from dpa_core.serving.state.database import State
-from dpa_core.store.files import FileStore
+from dpa_core.serving.state.folder import Folder
+from dpa_core.store.local_files import LocalFiles
 from dpa_core.workspace import MODELS, Workspace, load_snapshot
 
 if TYPE_CHECKING:
@@ -65,9 +65,9 @@ _COPIES = TypeAdapter(dict[str, Copy])
 
 
 class LocalChampions:
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self._files = FileStore(state.folder / "champions")
+    def __init__(self, home: Path) -> None:
+        self._folder = Folder(home)
+        self._files = LocalFiles(self._folder.path / "champions")
         self._sound: set[Copy] = set()
         self._refusals: dict[Role, tuple[int, float, str]] = {}
         """The version, when to try it again, and what was wrong."""
@@ -104,7 +104,7 @@ class LocalChampions:
 
     def keep_only(self, wanted: Iterable[Role]) -> None:
         """Or an old experiment's model might one day serve under an alias that has since moved."""
-        with self._state.lock("champions"):
+        with self._folder.lock("champions"):
             listed, keys = self.listed(), {role.key for role in wanted}
             if listed.keys() - keys:
                 self._list({key: copy for key, copy in listed.items() if key in keys})
@@ -152,7 +152,7 @@ class LocalChampions:
         from dpa_tasks.registry.models import download_snapshot, version_source
 
         model, source = role.model, version_source(tracking, role.model, version)
-        with self._state.lock("champions"):
+        with self._folder.lock("champions"):
             held = self.listed().get(role.key)
             if held and (held.version, held.source) == (version, source) and self._is_sound(model, held):
                 return

@@ -4,9 +4,11 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
+from pathlib import Path
 
 from dpa_core.errors import DpaError
-from dpa_core.serving.state.database import State
+from dpa_core.serving.state.folder import Folder
 
 log = logging.getLogger(__name__)
 
@@ -14,13 +16,18 @@ log = logging.getLogger(__name__)
 class Jobs:
     """A failing job leaves a marker, so that any worker's `/health` can name it."""
 
-    def __init__(self, state: State) -> None:
-        self._markers = state.folder / "failing"
+    def __init__(self, home: Path) -> None:
+        self._markers = Folder(home).path / "failing"
         self._markers.mkdir(exist_ok=True)
         self._stop = threading.Event()
 
-    def repeat(self, name: str, job: Callable[[], object], seconds: float) -> threading.Event:
-        """Runs it now, and that long after each end. The event is set once it has had a try."""
+    def repeat(
+        self, name: str, job: Callable[[], object], seconds: float, retry: float = inf
+    ) -> threading.Event:
+        """Runs it now, and that long after each end, or `retry` after a failure if that is sooner.
+
+        The event is set once it has had a try.
+        """
         tried = threading.Event()
 
         def run() -> None:
@@ -28,7 +35,7 @@ class Jobs:
             while not self._stop.is_set():
                 trouble = self._try(name, job, trouble)
                 tried.set()
-                self._stop.wait(seconds)
+                self._stop.wait(min(seconds, retry) if trouble else seconds)
 
         threading.Thread(target=run, name=name, daemon=True).start()
         return tried

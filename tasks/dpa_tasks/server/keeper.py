@@ -12,14 +12,15 @@ import threading
 import time
 
 from dpa_core import clock
-from dpa_core.serving.state import following, journal, tracking
-from dpa_core.serving.state.database import State
+from dpa_core.serving.state import following, journal
+from dpa_core.serving.state.opening import open_state
 from dpa_core.workspace import Workspace
 from dpa_tasks.server.champions import LocalChampions, roles
 from dpa_tasks.server.jobs import Jobs
 
 _CHAMPION_SECONDS = 2
-_EXPIRY_SECONDS = 3600
+_MEND_SECONDS = 0.5
+_EXPIRY_SECONDS, _RETRY_SECONDS = 3600, 5
 _BURST = 10
 """After a quiet spell, this many batches are stored at once, so that a trial shows its events quickly."""
 
@@ -27,47 +28,51 @@ _BURST = 10
 class Keeper:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._state = State(workspace.home)
-        self._champions = LocalChampions(self._state)
+        self._state = open_state(workspace)
+        self._champions = LocalChampions(workspace.home)
         self._store_at = -float("inf")
-        self._followed: tuple[int, ...] = ()
+        self._followed: tuple[object, ...] = ()
 
     def copy_champions(self) -> None:
         self._champions.update(self._workspace)
 
+    def mend(self) -> None:
+        self._state.mend()
+
     def store_events(self) -> None:
         now, interval = time.monotonic(), self._workspace.settings.serving.store_every_seconds
-        if now >= self._store_at and journal.waiting(self._state):
+        if now >= self._store_at and self._state.waiting():
             journal.drain(self._state, self._workspace.events, self._workspace.settings.currency)
             self._store_at = max(self._store_at, now - _BURST * interval) + interval
 
     def follow_events(self) -> None:
         workspace = self._workspace
         marks = workspace.events.newest_batch(), workspace.events.revision(), workspace.editions.newest()
-        if marks != self._followed:
+        if ((generation := self._state.generation), *marks) != self._followed:
             following.follow(self._state, workspace.described_events(), clock.now())
-            self._followed = marks
+            self._followed = generation, *marks
 
     def expire(self) -> None:
-        following.expire(self._state, clock.now())
-        tracking.expire(self._state, clock.now())
+        self._state.expire(clock.now())
 
 
 def _keep(workspace: Workspace) -> None:
     """Says so on standard output once the champions and the history have each had a first try."""
-    LocalChampions(State(workspace.home)).keep_only(roles(workspace))
-    keeper, jobs = Keeper(workspace), Jobs(State(workspace.home))
+    LocalChampions(workspace.home).keep_only(roles(workspace))
+    keeper, jobs = Keeper(workspace), Jobs(workspace.home)
     first_tries = [
         jobs.repeat("Copying the champions", keeper.copy_champions, _CHAMPION_SECONDS),
         jobs.repeat("Following the event store", keeper.follow_events, 1),
-        jobs.repeat("Storing events", keeper.store_events, 1),
-        jobs.repeat("Expiring history", keeper.expire, _EXPIRY_SECONDS),
     ]
+    jobs.repeat("Storing events", keeper.store_events, 1)
+    if workspace.settings.stores.redis:
+        jobs.repeat("Bringing Redis up to date", keeper.mend, _MEND_SECONDS)
 
     def announce() -> None:
-        for tried in first_tries[:2]:
+        for tried in first_tries:
             tried.wait()
         print(flush=True)
+        jobs.repeat("Expiring history", keeper.expire, _EXPIRY_SECONDS, _RETRY_SECONDS)
 
     threading.Thread(target=announce, daemon=True).start()
     sys.stdin.buffer.read()

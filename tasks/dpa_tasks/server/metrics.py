@@ -17,7 +17,7 @@ ADS = Counter("dpa_ads", "Ads returned by /v1/ads", ["dpa_type"], registry=_COUN
 BIDS = Counter("dpa_bid_requests", "OpenRTB requests: bid, no_bid or late", ["outcome"], registry=_COUNTED)
 EVENTS = Counter(
     "dpa_events",
-    "Reported events: counted, repeated, expired or invalid",
+    "Reported events: counted, repeated, deferred, expired or invalid",
     ["kind", "outcome"],
     registry=_COUNTED,
 )

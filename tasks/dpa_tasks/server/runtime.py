@@ -17,13 +17,14 @@ from dpa_core.serving.experiment_settings import CHAMPION
 from dpa_core.serving.inventory import Inventory
 from dpa_core.serving.request import AdRequest
 from dpa_core.serving.shop_ids import ShopIds
-from dpa_core.serving.state.database import State
 from dpa_core.serving.state.keys import api_key
+from dpa_core.serving.state.opening import open_state
 from dpa_core.serving.state.request_log import RequestLog
 from dpa_core.workspace import Workspace
 from dpa_tasks.server.champions import Copy, LocalChampions, Role, roles
 from dpa_tasks.server.jobs import Jobs
 from dpa_tasks.server.metrics import AD_REQUESTS
+from dpa_tasks.server.reach import reach_for
 from dpa_tasks.server.recorder import Recorder
 
 log = logging.getLogger(__name__)
@@ -34,8 +35,9 @@ _counter = cache(AD_REQUESTS.labels)
 class Runtime:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.settings = workspace, workspace.settings.serving
-        self.state = State(workspace.home)
+        self.state = open_state(workspace)
         self.api_key = api_key(self.state, self.settings)
+        self.redis = reach_for(self.state, workspace.settings)
         self.recorder = Recorder(self.state)
         self.shop_ids = ShopIds(workspace.catalogs, workspace.settings.advertisers)
         self.own_columns = own_columns(
@@ -43,9 +45,9 @@ class Runtime:
             workspace.settings.models.conversion,
             workspace.settings.models.lookalike,
         )
-        self.jobs = Jobs(self.state)
+        self.jobs = Jobs(workspace.home)
         self.requests = RequestLog(self.state)
-        self._local = LocalChampions(self.state)
+        self._local = LocalChampions(workspace.home)
         self._tried: dict[Role, Copy] = {}
         self._refused: set[Role] = set()
         self._loaded: WeakValueDictionary[tuple[str, int, str], Published] = WeakValueDictionary()

@@ -10,7 +10,9 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
-from dpa_core.serving.state.database import State
+from dpa_core.errors import Unavailable
+from dpa_core.serving.state.folder import serving_folder
+from dpa_core.serving.state.opening import open_state
 from dpa_core.workspace import Workspace
 from dpa_tasks.ingest import store_served_events
 from dpa_tasks.server.jobs import Jobs
@@ -25,7 +27,8 @@ _PATIENCE_SECONDS = 20
 
 def run_server(workspace: Workspace, address: Address, workers: int) -> None:
     """Until Ctrl-C or SIGTERM."""
-    Jobs(State(workspace.home)).forget_failures()
+    open_state(workspace)  # so that a refusal is said once, and not by each process
+    Jobs(workspace.home).forget_failures()
     with TemporaryDirectory(prefix="dpa-metrics-") as metrics, _keeper(workspace) as caught_up:
         os.environ.update(DPA_HOME=str(workspace.home), PROMETHEUS_MULTIPROC_DIR=metrics)
         if not caught_up.wait(_PATIENCE_SECONDS):
@@ -43,7 +46,14 @@ def run_server(workspace: Workspace, address: Address, workers: int) -> None:
             timeout_graceful_shutdown=3,
             timeout_worker_healthcheck=60,
         )
-    store_served_events(workspace)
+    try:
+        store_served_events(workspace)
+    except Unavailable as error:
+        log.warning(
+            "%s Keep %s, and start the server again to store its events.",
+            error,
+            serving_folder(workspace.home),
+        )
 
 
 @contextmanager

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from filelock import FileLock, Timeout
 
 from dpa_core.errors import DpaError
-from dpa_core.serving.state.database import State
 from dpa_core.serving.state.keys import api_key
+from dpa_core.serving.state.opening import open_state
 from dpa_core.workspace import Workspace
 from dpa_tasks.services.addresses import Address, check_free
 from dpa_tasks.services.airflow_services import USER, EmbeddedAirflow
@@ -59,7 +59,7 @@ class Stack:
     def _api_key(self) -> str:
         """One that the operator has set is theirs to know."""
         settings = self.workspace.settings.serving
-        return "serving.api_key" if settings.api_key else api_key(State(self.workspace.home), settings)
+        return "serving.api_key" if settings.api_key else api_key(open_state(self.workspace), settings)
 
     def _environment(self) -> dict[str, str]:
         """What every server inherits."""

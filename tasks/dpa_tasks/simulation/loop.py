@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from itertools import pairwise
+from pathlib import PurePosixPath
 
 import polars as pl
 
@@ -11,8 +12,7 @@ from dpa_core.broad_audience.adjusting import adjust_bids
 from dpa_core.clock import DAY
 from dpa_core.errors import DpaError
 from dpa_core.serving.experiment_settings import CHAMPION, NO_MODEL
-from dpa_core.serving.state import journal
-from dpa_core.serving.state.database import State
+from dpa_core.serving.state.opening import find_state
 from dpa_core.simulation.audience import Audience
 from dpa_core.simulation.scenario import Scenario
 from dpa_core.simulation.shops import Shop, Shops, Tables, usual_campaigns
@@ -77,10 +77,12 @@ def simulate(
 
 def _check_empty(workspace: Workspace) -> None:
     """Of events, and of models: a simulated champion must never take a real one's place."""
-    state = State.find(workspace.home)
-    waiting = (file for file in (workspace.home / "inbox").glob("*/[!.]*") if file.is_file())
+    state = find_state(workspace)
+    waiting = (
+        file for file in workspace.files.walk("inbox") if PurePosixPath(file.name).match("inbox/*/[!.]*")
+    )
     stored = workspace.editions.newest() or workspace.events.newest_batch()
-    if stored or any(waiting) or (state and journal.waiting(state)):
+    if stored or any(waiting) or (state and state.waiting()):
         raise DpaError(
             f"{workspace.home} already holds events, catalogs or campaigns, and a simulation would mix its "
             "own with them. Give it another folder with --home or DPA_HOME."

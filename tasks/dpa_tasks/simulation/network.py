@@ -6,6 +6,7 @@ from dpa_core import clock
 from dpa_core.errors import DpaError
 from dpa_core.feeds.ingest import ingest_frame
 from dpa_core.serving.delivery import Delivery
+from dpa_core.serving.state.embedded.state import EmbeddedState
 from dpa_core.simulation.shops import SOURCE
 from dpa_core.simulation.traffic import Traffic
 from dpa_core.workspace import Workspace
@@ -18,8 +19,9 @@ from dpa_tasks.server.runtime import Runtime
 class Network:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._keeper, self._runtime = workspace, Keeper(workspace), Runtime(workspace)
-        # No waiting for the disk: the last few simulated events need not outlive a power cut.
-        self._runtime.state.connection.execute("PRAGMA synchronous = NORMAL")
+        if isinstance(state := self._runtime.state, EmbeddedState):
+            # No waiting for the disk: the last few simulated events need not outlive a power cut.
+            state.file.connection.execute("PRAGMA synchronous = NORMAL")
 
     def load(self, traffic: Traffic) -> None:
         for kind, events in traffic.by_kind().items():

@@ -6,6 +6,7 @@ import pytest
 from dpa_core.serving.state.spend import daily_spend
 from tests.ad_server import InProcess, stored
 from tests.scenario import configure
+from tests.serving_state import on_both_back_ends
 from tests.shop import stock
 
 ASSETS = [
@@ -64,6 +65,7 @@ def test_every_sample_request_gets_a_valid_bid_or_none(server, shared_data):
     assert len(answered) == 10
 
 
+@on_both_back_ends
 def test_a_bid_is_a_thousand_impressions_worth_of_clicks(server, market):
     (bid,) = bids(server, bid_request())
     creative = json.loads(bid["adm"])
@@ -78,7 +80,7 @@ def test_a_bid_is_a_thousand_impressions_worth_of_clicks(server, market):
 
     (shown,) = stored(market, "impressions", "pctr", "bid").rows(named=True)
     assert bid["price"] == pytest.approx(1000 * float(shown["pctr"]) * float(shown["bid"]))
-    spend = daily_spend(server.runtime.state.connection)
+    spend = daily_spend(server.runtime.state)
     assert spend.select("impressions", "clicks", "billed_micros", "exchange_micros").rows() == [
         (1, 1, 600_000, 2500)
     ]
@@ -165,7 +167,7 @@ def test_a_test_auction_is_never_billed(server, market):
     (bid,) = bids(server, bid_request(test=1))
     assert server.get(json.loads(bid["adm"])["link"]["url"]).status_code == 302
     assert server.get(bid["burl"]).status_code == 204
-    assert daily_spend(server.runtime.state.connection).is_empty()
+    assert daily_spend(server.runtime.state).is_empty()
 
 
 def test_a_malformed_request_gets_400(server):

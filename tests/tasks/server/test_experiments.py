@@ -140,10 +140,10 @@ def test_a_request_keeps_no_user_who_opts_out_lacks_consent_or_is_forgotten(mark
 def test_requests_outlast_a_write_that_fails(market):
     server = InProcess(market)
     ask(server, "ann")
-    server.runtime.state.connection.execute("PRAGMA query_only = ON")
+    server.runtime.state.file.connection.execute("PRAGMA query_only = ON")
     with pytest.raises(sqlite3.OperationalError):
         server.runtime.requests.flush()
-    server.runtime.state.connection.execute("PRAGMA query_only = OFF")
+    server.runtime.state.file.connection.execute("PRAGMA query_only = OFF")
     ask(server, "bob")
 
     assert requests(server, "user_id") == [("ann",), ("bob",)]
@@ -223,8 +223,7 @@ def test_a_campaign_can_deliver_while_one_bucket_can(market):
     delivery, midnight = runtime.delivery, marketplace.NOW
     asked = marketplace.request(User(user_in(workspace, "b"), location="44418"), floor_price_micros=600_000)
     ticket, *_ = delivery.issue(asked, delivery.ads(asked)[0])
-    with runtime.state.write() as connection:
-        record_click(connection, ticket, delivery.budget(ticket), midnight)
+    runtime.state.commit(record_click, ticket, delivery.budget(ticket), midnight)
 
     (standing,) = delivery.standings("shoes", "new", midnight)
     assert [bool(each.blockers) for each in standing.buckets] == [True, False, False]

@@ -10,7 +10,7 @@ from uuid import uuid4
 import httpx
 import psutil
 
-from dpa_core.serving.state.database import State
+from dpa_core.serving.state.opening import open_state
 from dpa_core.serving.state.spend import daily_spend
 from tests import marketplace
 from tests.ad_server import eventually, free_ports, promote, served, stored
@@ -94,7 +94,7 @@ def test_under_load_swaps_fail_no_request_and_a_kill_loses_no_event_and_overruns
         .filter(advertiser_id="shoes")["cost_micros"]
         .sum()
     )
-    spend = daily_spend(State(tracked.home).connection).filter(advertiser_id="shoes")
+    spend = daily_spend(open_state(tracked)).filter(advertiser_id="shoes")
     assert 20_000_000 < billed == spend["billed_micros"].sum() <= 25_000_000
     # Versions 1 and 3 are one model, and no reply mixes it with version 2.
     scores = {(version == 2, *product): set() for version, *product, _ in traffic.pctrs}

@@ -15,6 +15,7 @@ from dpa_tasks.server.keeper import Keeper
 from tests import marketplace
 from tests.ad_server import InProcess, eventually, stored
 from tests.campaigning import book
+from tests.serving_state import on_both_back_ends
 from tests.shop import stock
 
 ANN = {"id": "ann-1041", "age": 22, "gender": "f", "device": "mobile"}
@@ -81,6 +82,7 @@ def test_a_link_may_carry_the_clicks_id(market):
     assert location == f"https://shop.example/%C3%A9?c={product['impression_id']}"
 
 
+@on_both_back_ends
 def test_features_and_pctr_at_serving_equal_those_worked_out_from_the_log(server, market):
     days = [clock.now() - days * clock.DAY for days in (40, 20, 10, 2)]
     past = {"timestamp": days, "user_id": ANN["id"], "advertiser_id": "books"}
@@ -124,6 +126,7 @@ def test_features_and_pctr_at_serving_equal_those_worked_out_from_the_log(server
     assert {id: float(pctr) for id, pctr in log.select("event_id", "pctr").rows() if id in served} == served
 
 
+@on_both_back_ends
 def test_a_budget_is_never_overrun_by_clicks_in_flight(market):
     book(
         market,
@@ -156,6 +159,7 @@ def test_a_lowered_budget_holds_for_ads_already_served(server, market):
     assert stored(market, "clicks", "cost_micros")["cost_micros"].to_list() == [250_000]
 
 
+@on_both_back_ends
 def test_forgetting_reaches_a_running_server_and_its_ads_in_flight(server, market):
     seen = {"action": "view", "advertiser_id": "shoes", "product_id": "p0", "user_id": ANN["id"]}
     server.report(**seen)

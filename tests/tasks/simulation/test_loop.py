@@ -12,7 +12,7 @@ from dpa_core.catalog.products import in_stock
 from dpa_core.feeds.ingest import ingest_frame
 from dpa_core.models.attribution import Attribution
 from dpa_core.reporting import build_report
-from dpa_core.serving.state.database import State
+from dpa_core.serving.state.opening import open_state
 from dpa_core.serving.state.spend import daily_spend
 from dpa_core.simulation.population import PAGES
 from dpa_core.simulation.scenario import Scenario
@@ -82,7 +82,7 @@ def test_a_seed_gives_the_same_run_whatever_the_wall_clock(untrained, tmp_path):
 def test_the_truth_the_ad_servers_books_and_the_report_agree(trained):
     workspace, truth = trained
     totals = truth.totals().select(pl.col("impressions", "clicks", "spend_micros", "conversions").sum())
-    books = daily_spend(State(workspace.home).connection).select("impressions", "clicks", "billed_micros")
+    books = daily_spend(open_state(workspace)).select("impressions", "clicks", "billed_micros")
     report = build_report(workspace, truth.start, truth.end).performance
     assert totals.row(0) == (report.impressions, report.clicks, report.spend_micros, report.conversions)
     assert totals.row(0)[:3] == books.sum().row(0) and report.conversions > 5

@@ -78,7 +78,7 @@ async def ads(request: Request, asked: Asked = _NOTHING) -> Response:
     delivery = runtime.delivery
     ad_request = asked.request(clock.now(), runtime.own_columns, personal=not opts_out(request))
     runtime.count(delivery, ad_request)
-    return _reply(delivery, base_url(request), ad_request)
+    return await _reply(request, delivery, ad_request)
 
 
 @previewing.post("/v1/preview", response_model=ShownAds, responses={401: {"description": "It needs the key"}})
@@ -86,12 +86,15 @@ async def preview(request: Request, asked: Previewed) -> Response:
     """As /v1/ads, but it is not logged as a request, and may look at any bucket."""
     runtime = runtime_of(request)
     ad_request = asked.request(clock.now(), runtime.own_columns)
-    return _reply(runtime.delivery, base_url(request), ad_request, asked.bucket)
+    return await _reply(request, runtime.delivery, ad_request, asked.bucket)
 
 
-def _reply(delivery: Delivery, base: str, request: AdRequest, named: str | None = None) -> Response:
-    bucket = delivery.bucket(request, named)
-    served = delivery.ads(request, bucket=bucket)
+async def _reply(
+    asking: Request, delivery: Delivery, request: AdRequest, named: str | None = None
+) -> Response:
+    redis, base, bucket = runtime_of(asking).redis, base_url(asking), delivery.bucket(request, named)
+    lookup = await redis.look_up(delivery, request.user.id, request.time) if redis else None
+    served = delivery.ads(request, bucket=bucket, lookup=lookup)
     reply = {
         "ads": [_shown(delivery, base, request, ad, counted=named is None) for ad in served],
         "request_id": request.id,

@@ -1,7 +1,6 @@
 """`POST /v1/events`: what shops report."""
 
 import asyncio
-import sqlite3
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -12,8 +11,8 @@ from dpa_core import clock
 from dpa_core.feeds.payloads import shop_events
 from dpa_core.serving.cells import Id
 from dpa_core.serving.reports import MOST_EVENTS, PixelEvent, Report, Reports, Search
-from dpa_core.serving.state.journal import Event
-from dpa_core.serving.state.tracking import record_event
+from dpa_core.serving.state.interface import Deferred, Event
+from dpa_core.serving.state.tracking import record_events
 from dpa_tasks.server.access import has_key, key_needed, needs_key, opts_out, runtime_of
 from dpa_tasks.server.metrics import EVENTS
 from dpa_tasks.server.runtime import Runtime
@@ -73,14 +72,13 @@ async def payload(
 
 async def record(runtime: Runtime, reported: Sequence[tuple[str, Event]]) -> Receipt:
     now, catalog_ids = clock.now(), await _catalog_ids(runtime, reported)
-
-    def write(connection: sqlite3.Connection) -> list[bool]:
-        return [
-            record_event(connection, kind, event, catalog_ids.get(place), now)
-            for place, (kind, event) in enumerate(reported)
-        ]
-
-    new = await runtime.recorder.record(write)
+    events = [(kind, event, catalog_ids.get(place)) for place, (kind, event) in enumerate(reported)]
+    try:
+        new = await runtime.recorder.record(record_events, events, now)
+    except Deferred:
+        for kind, _ in reported:
+            EVENTS.labels(kind, "deferred").inc()
+        return Receipt(accepted=len(reported), duplicates=0)
     for (kind, _), is_new in zip(reported, new, strict=True):
         EVENTS.labels(kind, "counted" if is_new else "repeated").inc()
     return Receipt(accepted=sum(new), duplicates=len(new) - sum(new))

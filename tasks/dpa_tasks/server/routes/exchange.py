@@ -25,7 +25,11 @@ async def bid(request: Request, bid_request: BidRequest) -> Response:
     runtime = runtime_of(request)
     delivery, currency = runtime.delivery, runtime.workspace.settings.currency
     bidder = Bidder(delivery, currency, base_url(request), partial(runtime.count, delivery))
-    response = bidder.respond(bid_request, clock.now())
+    now, lookup = clock.now(), None
+    if runtime.redis:
+        user = bidder.user(bid_request, now)
+        lookup = await runtime.redis.look_up(delivery, user.id if user else None, now)
+    response = bidder.respond(bid_request, now, lookup)
     late = 0 < (bid_request.tmax or 0) < 1000 * (perf_counter() - request.scope["started"])
     BIDS.labels("late" if late else "bid" if response else "no_bid").inc()
     if late or not response:

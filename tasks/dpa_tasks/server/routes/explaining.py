@@ -12,7 +12,6 @@ from dpa_core.serving.asking import Asked
 from dpa_core.serving.cells import Cell, Id
 from dpa_core.serving.explanation import Explanation
 from dpa_core.serving.standing import Standing
-from dpa_core.serving.state.history import recent_shoppers
 from dpa_core.serving.state.journal import Arrival, arrivals
 from dpa_tasks.server.access import needs_key, runtime_of
 
@@ -77,7 +76,7 @@ def choices(request: Request) -> Choices:
     runtime = runtime_of(request)
     book = runtime.delivery.engine.inventory.book
     return Choices(
-        users=recent_shoppers(runtime.state.connection, _USERS_OFFERED),
+        users=runtime.state.shoppers(_USERS_OFFERED),
         sites=sorted(book.publishers),
         sections=sorted({name for publisher in book.publishers.values() for name in publisher.sections}),
         advertisers=sorted(book.advertisers),

@@ -1,13 +1,13 @@
 """Readiness and metrics."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Metric
 from prometheus_client.core import GaugeMetricFamily
 from pydantic import BaseModel, ConfigDict
 
-from dpa_core.serving.state import journal
 from dpa_tasks.server.access import runtime_of
 from dpa_tasks.server.metrics import exposition
 
@@ -32,6 +32,8 @@ class Health(BaseModel):
     campaigns: int
     events_waiting: int
     """Acknowledged, and not yet in the event store."""
+    redis: Literal["up", "down"] | None
+    """While it is down, only campaigns with no budget serve, and events wait on this server's disk."""
     failing: list[str]
     """Background jobs whose last try failed. The log says why, and ads go on."""
 
@@ -47,7 +49,8 @@ async def health(request: Request) -> Health:
     """200 once this worker can serve."""
     runtime = runtime_of(request)
     delivery = runtime.delivery
-    engine = delivery.engine
+    engine, redis = delivery.engine, runtime.redis
+    waiting = await redis.waiting() if redis else runtime.state.waiting()
     return Health(
         champions=engine.champions.versions,
         experiment_id=delivery.experiment.id,
@@ -58,7 +61,8 @@ async def health(request: Request) -> Health:
         },
         catalog_version=engine.inventory.version,
         campaigns=len(engine.campaigns),
-        events_waiting=journal.waiting(runtime.state),
+        events_waiting=waiting,
+        redis=None if redis is None else "up" if redis.is_up else "down",
         failing=runtime.troubles(),
     )
 
@@ -82,4 +86,6 @@ def _gauges(now: Health) -> Iterator[Metric]:
     yield GaugeMetricFamily(
         "dpa_events_waiting", "Acknowledged, and not yet in the event store", now.events_waiting
     )
+    if now.redis:
+        yield GaugeMetricFamily("dpa_redis_up", "Whether budgets can be checked", now.redis == "up")
     yield GaugeMetricFamily("dpa_failing_jobs", "Background jobs whose last try failed", len(now.failing))

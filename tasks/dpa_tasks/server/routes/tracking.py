@@ -1,12 +1,14 @@
 """The tracking URLs. A reply that is no error means that the event is on disk."""
 
 import re
+from collections.abc import Awaitable
 from decimal import Decimal
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 from dpa_core import clock
+from dpa_core.serving.state.interface import Deferred, T
 from dpa_core.serving.state.tickets import Purpose, Ticket
 from dpa_core.serving.state.tracking import record_bill, record_click, record_impression
 from dpa_tasks.server.access import runtime_of
@@ -25,9 +27,7 @@ async def impression(request: Request, token: str) -> None:
     ticket, now = _open(request, token, "impression"), clock.now()
     if _has_expired("impression", ticket, now):
         raise HTTPException(410, "This URL has expired.")
-    _count(
-        "impression", await runtime_of(request).recorder.record(lambda db: record_impression(db, ticket, now))
-    )
+    await _counted("impression", runtime_of(request).recorder.record(record_impression, ticket, now))
 
 
 @router.get("/v1/click/{token}", status_code=302, response_class=RedirectResponse)
@@ -36,9 +36,7 @@ async def click(request: Request, token: str) -> Response:
     runtime, ticket, now = runtime_of(request), _open(request, token, "click"), clock.now()
     if not _has_expired("click", ticket, now):
         budget = runtime.delivery.budget(ticket)
-        charge = await runtime.recorder.record(lambda db: record_click(db, ticket, budget, now))
-        _count("click", charge is not None)
-        if charge:
+        if charge := await _counted("click", runtime.recorder.record(record_click, ticket, budget, now)):
             runtime.delivery.note_charge(ticket, charge.billed_micros)
             BILLED.inc(charge.billed_micros)
             BUCKET_BILLED.labels(ticket.bucket.experiment_id, ticket.bucket.name).inc(charge.billed_micros)
@@ -51,7 +49,7 @@ async def click(request: Request, token: str) -> Response:
 async def win(request: Request, token: str) -> None:
     """An exchange's `nurl`. A win is not yet an impression, so only the metrics count it."""
     if not _has_expired("win", _open(request, token, "win"), clock.now()):
-        _count("win", True)
+        EVENTS.labels("win", "counted").inc()
 
 
 @router.get("/v1/bill/{token}", status_code=204)
@@ -66,7 +64,7 @@ async def bill(request: Request, token: str, price: str = "") -> None:
         return
     offered = ticket.expected_micros
     micros = min(round(Decimal(price) * 1000), offered) if _PRICE.fullmatch(price) else offered
-    _count("bill", await runtime_of(request).recorder.record(lambda db: record_bill(db, ticket, micros, now)))
+    await _counted("bill", runtime_of(request).recorder.record(record_bill, ticket, micros, now))
 
 
 def _open(request: Request, token: str, purpose: Purpose) -> Ticket:
@@ -82,5 +80,11 @@ def _has_expired(purpose: Purpose, ticket: Ticket, now: int) -> bool:
     return expired
 
 
-def _count(purpose: Purpose, is_new: bool) -> None:
-    EVENTS.labels(purpose, "counted" if is_new else "repeated").inc()
+async def _counted(purpose: Purpose, recording: Awaitable[T]) -> T | None:
+    try:
+        outcome = await recording
+    except Deferred:
+        EVENTS.labels(purpose, "deferred").inc()
+        return None
+    EVENTS.labels(purpose, "counted" if outcome else "repeated").inc()
+    return outcome

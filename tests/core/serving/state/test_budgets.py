@@ -1,6 +1,4 @@
 from collections import Counter
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -10,7 +8,6 @@ from hypothesis import strategies as st
 from dpa_core.campaigns.advertisers import Campaign
 from dpa_core.clock import DAY, HOUR, MINUTE, to_datetime
 from dpa_core.serving.buckets import EVERYONE
-from dpa_core.serving.state.database import State
 from dpa_core.serving.state.pacing import Brake, Pacer, budget_of
 from dpa_core.serving.state.spend import SPEND, Budget
 from dpa_core.serving.state.spend_reader import SpendReader
@@ -25,8 +22,8 @@ def campaign(**keys):
     return Campaign(goal="prospecting", product_groups={"all": {"bid": 1}}, **keys)
 
 
-def spent(connection, now):
-    return SpendReader({KEY: 0}).read(connection, now)[EVERYONE]
+def spent(state, now):
+    return SpendReader({KEY: 0}).read(state, now)[EVERYONE]
 
 
 def ticket(number, time=MIDNIGHT, bid=1_000_000, pctr=0.25):
@@ -40,28 +37,27 @@ def ticket(number, time=MIDNIGHT, bid=1_000_000, pctr=0.25):
     st.none() | st.integers(1, 20),
     st.none() | st.integers(1, 40),
 )
-def test_each_click_is_billed_once_and_as_fully_as_the_budgets_allow(clicks, daily, total):
+def test_each_click_is_billed_once_and_as_fully_as_the_budgets_allow(new_state, clicks, daily, total):
     billed, seen = Counter(), set()
-    with TemporaryDirectory() as home, State(Path(home)).write() as connection:
-        for number, day in sorted(clicks, key=lambda click: click[1]):
-            charge = record_click(
-                connection, ticket(number, bid=number + 1), Budget(daily, total), MIDNIGHT + day * DAY
-            )
-            due = min(number + 1, (daily or 99) - billed[day], (total or 99) - billed.total())
-            assert (charge and charge.billed_micros) == (None if number in seen else due)
-            billed[day] += charge.billed_micros if charge else 0
-            seen.add(number)
-        assert spent(connection, MIDNIGHT)[0]["total_micros"] == billed.total()
+    state = new_state()
+    for number, day in sorted(clicks, key=lambda click: click[1]):
+        charge = state.commit(
+            record_click, ticket(number, bid=number + 1), Budget(daily, total), MIDNIGHT + day * DAY
+        )
+        due = min(number + 1, (daily or 99) - billed[day], (total or 99) - billed.total())
+        assert (charge and charge.billed_micros) == (None if number in seen else due)
+        billed[day] += charge.billed_micros if charge else 0
+        seen.add(number)
+    assert spent(state, MIDNIGHT)[0]["total_micros"] == billed.total()
 
 
-def test_an_impression_holds_its_expected_cost_until_its_click_or_for_five_minutes(tmp_path):
-    with State(tmp_path).write() as connection:
-        for number in (1, 2, 3, 3):
-            record_impression(connection, ticket(number), MIDNIGHT)
-        record_click(connection, ticket(1), Budget(None, None), MIDNIGHT + 2 * MINUTE)
+def test_an_impression_holds_its_expected_cost_until_its_click_or_for_five_minutes(state):
+    for number in (1, 2, 3, 3):
+        state.commit(record_impression, ticket(number), MIDNIGHT)
+    state.commit(record_click, ticket(1), Budget(None, None), MIDNIGHT + 2 * MINUTE)
 
-        assert spent(connection, MIDNIGHT + 5 * MINUTE).item() == (1_000_000, 1_000_000, 500_000, 0)
-        assert spent(connection, MIDNIGHT + 6 * MINUTE).item() == (1_000_000, 1_000_000, 0, 0)
+    assert spent(state, MIDNIGHT + 5 * MINUTE).item() == (1_000_000, 1_000_000, 500_000, 0)
+    assert spent(state, MIDNIGHT + 6 * MINUTE).item() == (1_000_000, 1_000_000, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -102,19 +98,18 @@ def test_a_total_of_less_than_a_click_a_day_lasts_to_the_end():
     assert days == list(range(0, 90, 3))
 
 
-def test_pacing_spreads_a_budget_that_an_hour_could_spend_over_the_day(tmp_path):
+def test_pacing_spreads_a_budget_that_an_hour_could_spend_over_the_day(state):
     own, random, hourly, due = campaign(daily_budget=240), np.random.default_rng(0), Counter(), {}
-    with State(tmp_path).write() as connection:
-        for now in range(MIDNIGHT, MIDNIGHT + DAY, MINUTE):
-            for clicked in due.pop(now, []):
-                charge = record_click(connection, clicked, budget_of(own), now)
-                hourly[(now - MIDNIGHT) // HOUR] += charge.billed_micros / 1e6
-            for place in range(16):
-                if Pacer([own]).allowances(spent(connection, now), now)[0] < 1_000_000:
-                    break
-                record_impression(connection, shown := ticket((now, place), now), now)
-                if random.random() < shown.pctr:
-                    due.setdefault(now + int(random.integers(1, 4)) * MINUTE, []).append(shown)
+    for now in range(MIDNIGHT, MIDNIGHT + DAY, MINUTE):
+        for clicked in due.pop(now, []):
+            charge = state.commit(record_click, clicked, budget_of(own), now)
+            hourly[(now - MIDNIGHT) // HOUR] += charge.billed_micros / 1e6
+        for place in range(16):
+            if Pacer([own]).allowances(spent(state, now), now)[0] < 1_000_000:
+                break
+            state.commit(record_impression, shown := ticket((now, place), now), now)
+            if random.random() < shown.pctr:
+                due.setdefault(now + int(random.integers(1, 4)) * MINUTE, []).append(shown)
 
     assert 238 <= hourly.total() <= 240
     assert all(5 <= hourly[hour] <= 15 for hour in range(1, 22))

@@ -5,40 +5,37 @@ from dpa_core import clock
 from dpa_core.errors import DpaError
 from dpa_core.feeds.ingest import ingest_frame
 from dpa_core.serving.state import following, journal, tracking
-from dpa_core.serving.state.database import State
+from dpa_core.serving.state.embedded.state import EmbeddedState
 from dpa_core.serving.state.history import read_profile
 
 
 def report(state, event_id, time):
     event = {"event_id": event_id, "timestamp": str(time), "user_id": "ann", "query": event_id}
-    with state.write() as connection:
-        tracking.record_event(connection, "searches", event, None, time)
+    state.commit(tracking.record_event, "searches", event, None, time)
 
 
-def test_a_drain_that_dies_after_storing_stores_nothing_twice(workspace, monkeypatch):
-    state = State(workspace.home)
+def test_a_drain_that_dies_after_storing_stores_nothing_twice(state, workspace, monkeypatch):
     report(state, "a", clock.now())
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(state, "write", lambda: 1 / 0)
+        patch.setattr(journal, "ingest_frame", lambda *arguments: (ingest_frame(*arguments), 1 / 0))
         journal.drain(state, workspace.events, "USD")
     report(state, "b", clock.now())
-    assert journal.waiting(state) == 2
+    assert state.waiting() == 2
 
     journal.drain(state, workspace.events, "USD")
-    assert (journal.waiting(state), [batch.events for batch in workspace.events.batches()]) == (0, [1, 1])
+    assert (state.waiting(), [batch.events for batch in workspace.events.batches()]) == (0, [1, 1])
 
 
-def test_events_that_ingest_refuses_are_kept_and_hold_up_no_others(workspace):
-    state = State(workspace.home)
+def test_events_that_ingest_refuses_are_kept_and_hold_up_no_others(state, workspace):
     report(state, "from a clock years ahead", clock.now() + 999 * clock.DAY)
     journal.drain(state, workspace.events, "USD")
 
     (kept,) = workspace.home.glob("inbox/refused/searches/*.jsonl")
-    assert "years ahead" in kept.read_text() and journal.waiting(state) == 0
+    assert "years ahead" in kept.read_text() and state.waiting() == 0
 
 
-def test_a_click_joins_the_history_when_its_impression_comes(workspace):
-    state, now = State(workspace.home), clock.now()
+def test_a_click_joins_the_history_when_its_impression_comes(state, workspace):
+    now = clock.now()
     ingest_frame(workspace.events, "clicks", pl.DataFrame({"timestamp": now - 5, "impression_id": "i"}))
     following.follow(state, workspace.described_events(), now)
     shown = {
@@ -51,25 +48,47 @@ def test_a_click_joins_the_history_when_its_impression_comes(workspace):
     ingest_frame(workspace.events, "impressions", pl.DataFrame(shown))
     following.follow(state, workspace.described_events(), now)
 
-    assert read_profile(state.connection, "ann", now).features["ctr_advertiser_top"] == "shop"
+    assert read_profile(state, "ann", now).features["ctr_advertiser_top"] == "shop"
 
 
-def test_expiry_leaves_only_the_last_thirty_days(workspace, monkeypatch):
-    monkeypatch.setattr("dpa_core.serving.state.database._SLICE_ROWS", 2)
-    state, now = State(workspace.home), clock.now()
+def test_a_drain_takes_the_journal_in_parts_and_leaves_what_comes_meanwhile(state):
+    for name in "abcde":
+        report(state, name, clock.now())
+    parts = []
+    for events in state.take_waiting(2):
+        parts.append("".join(event["query"] for _, event in events))
+        report(state, f"after {parts[-1]}", clock.now())
+
+    assert parts == ["ab", "cd", "e"]
+    newest = state.newest_waiting(["searches"], 9)
+    assert [event["query"] for _, event in newest] == ["after e", "after cd", "after ab"]
+
+
+def test_expiry_leaves_only_the_last_thirty_days(state, monkeypatch):
+    monkeypatch.setattr("dpa_core.serving.state.embedded.state._SLICE_ROWS", 2)
+    now = clock.now()
     for days in (1, 3, 29, 31, 40):
-        report(state, f"{days} days", now - days * clock.DAY)
-    following.expire(state, now), tracking.expire(state, now)
+        seen = {"event_id": str(days), "timestamp": str(now - days * clock.DAY), "action": "view"}
+        seen |= {"user_id": "ann", "advertiser_id": "shop", "product_id": str(days)}
+        state.commit(tracking.record_event, "pixel", seen, None, now)
+    assert len(read_profile(state, "ann", now - 20 * clock.DAY).shop_events) == 3
+    state.expire(now)
 
-    assert state.connection.execute("SELECT query FROM history").fetchall() == [
-        ("29 days",),
-        ("3 days",),
-        ("1 days",),
+    assert [each.product_id for each in read_profile(state, "ann", now - 20 * clock.DAY).shop_events] == [
+        "29"
     ]
-    assert state.connection.execute("SELECT id FROM counted").fetchall() == [("searches 1 days",)]
+    assert sorted(state.shopped_products("shop", 9)) == ["1", "29", "3"]
 
 
-def test_a_newer_format_is_refused(workspace):
-    State(workspace.home).connection.execute("PRAGMA user_version = 99")
+def test_the_embedded_state_lets_old_ids_go(tmp_path):
+    state, now = EmbeddedState(tmp_path), clock.now()
+    for days in (1, 3):
+        report(state, f"{days} days", now - days * clock.DAY)
+    state.expire(now)
+    assert [event_id for event_id, _ in state.counted(None, 0)] == ["searches 1 days"]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    EmbeddedState(tmp_path).file.connection.execute("PRAGMA user_version = 99")
     with pytest.raises(DpaError, match="format 99"):
-        State(workspace.home)
+        EmbeddedState(tmp_path)

@@ -1,7 +1,7 @@
 import sqlite3
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from hypothesis import given, settings
@@ -11,14 +11,15 @@ from dpa_core.campaigns.advertisers import Campaign
 from dpa_core.clock import DAY, HOUR, MINUTE
 from dpa_core.serving.buckets import EVERYONE, Assignment
 from dpa_core.serving.experiment_settings import ExperimentSettings
-from dpa_core.serving.state import journal
 from dpa_core.serving.state.allowances import allow
-from dpa_core.serving.state.database import State
+from dpa_core.serving.state.embedded.state import EmbeddedState
+from dpa_core.serving.state.interface import Call
 from dpa_core.serving.state.pacing import Pacer, budget_of
 from dpa_core.serving.state.spend import Budget, daily_spend
 from dpa_core.serving.state.spend_reader import SpendReader
 from dpa_core.serving.state.tickets import Seal, Ticket
 from dpa_core.serving.state.tracking import Charge, record_bill, record_click, record_impression
+from tests.serving_state import unsynced
 
 MIDNIGHT = 20_000 * DAY
 NUMBERS = {("shop", "sale"): 0}
@@ -40,14 +41,14 @@ def ticket(number, bucket, bid=1_000_000):
     return Ticket(str(number), MIDNIGHT, MIDNIGHT + 9 * DAY, "", bid, 0.25, None, None, logged, bucket)
 
 
-def allowed(connection, own, buckets, now):
-    found = allow(SpendReader(NUMBERS, buckets).read(connection, now), buckets, Pacer([own]), 1_000_000, now)
+def allowed(state, own, buckets, now):
+    found = allow(SpendReader(NUMBERS, buckets).read(state, now), buckets, Pacer([own]), 1_000_000, now)
     return [found[bucket] for bucket in buckets]
 
 
-def spend_all(connection, buckets, budget, now, name=""):
+def spend_all(state, buckets, budget, now, name=""):
     tickets = [ticket((name, bucket), bucket, 10**9) for bucket in buckets]
-    return [record_click(connection, each, budget, now).billed_micros for each in tickets]
+    return [state.commit(record_click, each, budget, now).billed_micros for each in tickets]
 
 
 BUCKETS = [EVERYONE, *split(0.1, 0.3), *split(0.5, 0.5), *split(0.1, 0.3, "next")]
@@ -60,17 +61,19 @@ LIMITS = st.none() | st.integers(1, 300)
     LIMITS,
     LIMITS,
 )
-def test_whatever_experiments_the_tickets_are_of_no_budget_and_no_share_is_overrun(clicks, daily, total):
+def test_whatever_experiments_the_tickets_are_of_no_budget_and_no_share_is_overrun(
+    new_state, clicks, daily, total
+):
     billed = Counter()
-    with TemporaryDirectory() as home, State(Path(home)).write() as connection:
-        for number, (bucket, bid, day) in enumerate(sorted(clicks, key=lambda click: click[2])):
-            clicked, now = ticket(number, bucket, bid), MIDNIGHT + day * DAY
-            charge = record_click(connection, clicked, Budget(daily, total), now)
-            for key in {(day, bucket), (day, EVERYONE), (None, bucket), (None, EVERYONE)}:
-                billed[key] += charge.billed_micros
-        by_bucket = daily_spend(connection, by_bucket=True)
-        assert by_bucket["billed_micros"].sum() == billed[None, EVERYONE]
-        assert by_bucket["clicks"].sum() == len(clicks)
+    state = new_state()
+    for number, (bucket, bid, day) in enumerate(sorted(clicks, key=lambda click: click[2])):
+        clicked, now = ticket(number, bucket, bid), MIDNIGHT + day * DAY
+        charge = state.commit(record_click, clicked, Budget(daily, total), now)
+        for key in {(day, bucket), (day, EVERYONE), (None, bucket), (None, EVERYONE)}:
+            billed[key] += charge.billed_micros
+    by_bucket = daily_spend(state, by_bucket=True)
+    assert by_bucket["billed_micros"].sum() == billed[None, EVERYONE]
+    assert by_bucket["clicks"].sum() == len(clicks)
     for (day, bucket), micros in billed.items():
         assert micros <= ((total if day is None else daily) or np.inf) * bucket.share + 1e-9
 
@@ -79,50 +82,49 @@ def test_whatever_experiments_the_tickets_are_of_no_budget_and_no_share_is_overr
 @given(
     st.lists(st.tuples(st.integers(0, 2), st.integers(1, 40)), max_size=12), st.integers(0, 90), st.booleans()
 )
-def test_each_bucket_gets_its_whole_share_of_what_was_left_whatever_the_others_spend(clicks, before, daily):
+def test_each_bucket_gets_its_whole_share_of_what_was_left_whatever_the_others_spend(
+    new_state, clicks, before, daily
+):
     buckets, billed = split(0.1, 0.3), Counter()
     budget = Budget(1000, None) if daily else Budget(None, 1000)
-    with TemporaryDirectory() as home, State(Path(home)).write() as connection:
-        record_click(connection, ticket("before", EVERYONE, 10 * before), budget, MIDNIGHT)
-        for number, (place, bid) in enumerate(clicks):
-            charge = record_click(connection, ticket(number, buckets[place], bid), budget, MIDNIGHT)
-            billed[place] += charge.billed_micros
-        billed.update(dict(enumerate(spend_all(connection, buckets, budget, MIDNIGHT))))
+    state = new_state()
+    state.commit(record_click, ticket("before", EVERYONE, 10 * before), budget, MIDNIGHT)
+    for number, (place, bid) in enumerate(clicks):
+        charge = state.commit(record_click, ticket(number, buckets[place], bid), budget, MIDNIGHT)
+        billed[place] += charge.billed_micros
+    billed.update(dict(enumerate(spend_all(state, buckets, budget, MIDNIGHT))))
     assert [billed[place] for place in range(3)] == [tenths * (100 - before) for tenths in (1, 3, 6)]
 
 
-def test_new_shares_split_what_is_left_and_the_end_returns_it(tmp_path):
+def test_new_shares_split_what_is_left_and_the_end_returns_it(state):
     own, now = campaign(total_budget=100), MIDNIGHT
-    with State(tmp_path).write() as connection:
-        assert spend_all(connection, split(0.2, 0.2)[:1], budget_of(own), now) == [20_000_000]
-        now += HOUR
-        before, after, ended = (
-            [each.micros[0] / 1e6 for each in allowed(connection, own, buckets, now)]
-            for buckets in (split(0.2, 0.2), split(0.4, 0.4), [EVERYONE])
-        )
+    assert spend_all(state, split(0.2, 0.2)[:1], budget_of(own), now) == [20_000_000]
+    now += HOUR
+    before, after, ended = (
+        [each.micros[0] / 1e6 for each in allowed(state, own, buckets, now)]
+        for buckets in (split(0.2, 0.2), split(0.4, 0.4), [EVERYONE])
+    )
     assert (before, after, ended) == ([0, 20, 60], [32, 32, 16], [80])
 
 
-def test_reserves_and_exchange_losses_hold_only_their_own_bucket(tmp_path):
+def test_reserves_and_exchange_losses_hold_only_their_own_bucket(state):
     own, buckets = campaign(total_budget=100), split(0.1, 0.3)
-    with State(tmp_path).write() as connection:
-        record_impression(connection, ticket(1, buckets[0], 8_000_000), MIDNIGHT)
-        record_bill(connection, ticket(2, buckets[1], 4_000_000), 300_000, MIDNIGHT)
-        found = allowed(connection, own, buckets, MIDNIGHT)
+    state.commit(record_impression, ticket(1, buckets[0], 8_000_000), MIDNIGHT)
+    state.commit(record_bill, ticket(2, buckets[1], 4_000_000), 300_000, MIDNIGHT)
+    found = allowed(state, own, buckets, MIDNIGHT)
     assert [(each.micros[0] / 1e6, each.losing[0]) for each in found] == [(8, False), (29, True), (60, False)]
 
 
-def test_an_experiment_that_starts_at_noon_paces_each_bucket_over_the_afternoon(tmp_path):
+def test_an_experiment_that_starts_at_noon_paces_each_bucket_over_the_afternoon(state):
     own, billed = campaign(daily_budget=240), Counter()
-    with State(tmp_path).write() as connection:
-        for now in range(MIDNIGHT, MIDNIGHT + DAY, 20 * MINUTE):
-            quarter = (now - MIDNIGHT) // (6 * HOUR)
-            buckets = [EVERYONE] if quarter < 2 else split(0.25, 0.25)
-            for place, bucket in enumerate(buckets):
-                while allowed(connection, own, buckets, now)[place].micros[0] >= 500_000:
-                    clicked = ticket(billed.total(), bucket, 500_000)
-                    charge = record_click(connection, clicked, budget_of(own), now)
-                    billed[quarter, bucket.name] += charge.billed_micros / 1e6
+    for now in range(MIDNIGHT, MIDNIGHT + DAY, 20 * MINUTE):
+        quarter = (now - MIDNIGHT) // (6 * HOUR)
+        buckets = [EVERYONE] if quarter < 2 else split(0.25, 0.25)
+        for place, bucket in enumerate(buckets):
+            while allowed(state, own, buckets, now)[place].micros[0] >= 500_000:
+                clicked = ticket(billed.total(), bucket, 500_000)
+                charge = state.commit(record_click, clicked, budget_of(own), now)
+                billed[quarter, bucket.name] += charge.billed_micros / 1e6
 
     # By noon it has spent 127, an hour ahead of an even pace. That leaves 113, and 60 for six hours.
     assert [billed[2, name] for name in ("a", "b", "")] == [15, 15, 30]
@@ -141,35 +143,34 @@ def test_an_experiment_that_starts_at_noon_paces_each_bucket_over_the_afternoon(
         max_size=15,
     )
 )
-def test_reading_only_the_changes_gives_what_reading_everything_does(events):
+def test_reading_only_the_changes_gives_what_reading_everything_does(new_state, events):
     arguments = NUMBERS | {("shop", "other"): 1}, split(0.1, 0.3)
     following, now = SpendReader(*arguments), MIDNIGHT + DAY - 3 * MINUTE
-    with TemporaryDirectory() as home, State(Path(home)).write() as connection:
-        for number, (bucket, name, clicked, wait) in enumerate(events):
-            shown, now = ticket(number, bucket), now + wait
-            shown.logged["campaign_id"] = name
-            record_impression(connection, shown, now)
-            if clicked:
-                record_click(connection, shown, Budget(None, None), now)
-            changes, whole = (
-                {bucket: spends.tolist() for bucket, spends in reader.read(connection, now).items()}
-                for reader in (following, SpendReader(*arguments))
-            )
-            assert changes == whole
+    state = new_state()
+    for number, (bucket, name, clicked, wait) in enumerate(events):
+        shown, now = ticket(number, bucket), now + wait
+        shown.logged["campaign_id"] = name
+        state.commit(record_impression, shown, now)
+        if clicked:
+            state.commit(record_click, shown, Budget(None, None), now)
+        changes, whole = (
+            {bucket: spends.tolist() for bucket, spends in reader.read(state, now).items()}
+            for reader in (following, SpendReader(*arguments))
+        )
+        assert changes == whole
 
 
 def test_the_work_of_reading_spend_again_does_not_grow_with_the_campaigns(tmp_path):
     numbers, buckets, steps = {("shop", str(number)): number for number in range(500)}, split(0.1, 0.3), []
-    reader = SpendReader(numbers, buckets)
-    with State(tmp_path).write() as connection:
-        for (_, name), number in numbers.items():
-            shown = ticket(number, buckets[0])
-            shown.logged["campaign_id"] = name
-            record_impression(connection, shown, MIDNIGHT)
-        reader.read(connection, MIDNIGHT)
-        record_click(connection, shown, Budget(None, None), MIDNIGHT)
-        connection.set_progress_handler(lambda: steps.append(1), 10)
-        assert reader.read(connection, MIDNIGHT)[buckets[0]]["today_micros"][-2:].tolist() == [0, 1_000_000]
+    reader, state = SpendReader(numbers, buckets), unsynced(EmbeddedState(tmp_path))
+    for (_, name), number in numbers.items():
+        shown = ticket(number, buckets[0])
+        shown.logged["campaign_id"] = name
+        state.commit(record_impression, shown, MIDNIGHT)
+    reader.read(state, MIDNIGHT)
+    state.commit(record_click, shown, Budget(None, None), MIDNIGHT)
+    state.file.connection.set_progress_handler(lambda: steps.append(1), 10)
+    assert reader.read(state, MIDNIGHT)[buckets[0]]["today_micros"][-2:].tolist() == [0, 1_000_000]
     assert len(steps) < len(numbers)
 
 
@@ -183,19 +184,38 @@ def test_format_1_keeps_its_spend_and_its_tracking_urls_still_count(tmp_path):
         seal.open(token, "click") for token in (FORMAT_1 / "click_tokens.txt").read_text().split()
     )
 
-    state = State(tmp_path)
+    state = EmbeddedState(tmp_path)
 
-    spends = SpendReader(NUMBERS).read(state.connection, MIDNIGHT)
+    spends = SpendReader(NUMBERS).read(state, MIDNIGHT)
     assert spends[EVERYONE].item() == (4_000_000, 4_000_000, 500_000, 700)
-    assert journal.waiting(state) == 5
-    with state.write() as connection:
-        charges = [
-            record_click(connection, each, Budget(5_000_000, None), MIDNIGHT) for each in (clicked, shown)
-        ]
+    assert state.waiting() == 5
+    charges = [
+        state.commit(record_click, each, Budget(5_000_000, None), MIDNIGHT) for each in (clicked, shown)
+    ]
     assert charges == [None, Charge(1_000_000, 1_000_000)]
-    assert daily_spend(state.connection).row(0)[1:] == ("shop", "sale", 3, 3, 5_000_000, 1_000_000, 700)
+    assert daily_spend(state).row(0)[1:] == ("shop", "sale", 3, 3, 5_000_000, 1_000_000, 700)
 
     (tmp_path / "new").mkdir()
     schema = "SELECT name, sql FROM sqlite_schema ORDER BY name"
-    migrated, new = (each.connection.execute(schema).fetchall() for each in (state, State(tmp_path / "new")))
+    migrated, new = (
+        each.file.connection.execute(schema).fetchall() for each in (state, EmbeddedState(tmp_path / "new"))
+    )
     assert migrated == new
+
+
+def test_writers_who_race_bill_each_click_once_and_each_share_exactly(state):
+    buckets = split(0.1, 0.3)
+    tickets = [ticket(number, buckets[number % 3], 37) for number in range(60)]
+
+    def click_all(order):
+        """Several in each commit, as a busy server's are."""
+        calls = [Call(record_click, (tickets[place], Budget(1000, 5000), MIDNIGHT)) for place in order]
+        return [charge for at in range(0, 60, 4) for charge in state.record(calls[at : at + 4]) if charge]
+
+    with ThreadPoolExecutor(4) as pool:
+        orders = [np.random.default_rng(seed).permutation(60) for seed in range(4)]
+        charges = [charge for own in pool.map(click_all, orders) for charge in own]
+
+    assert (len(charges), sum(charge.billed_micros for charge in charges)) == (60, 1000)
+    spend = daily_spend(state, by_bucket=True).select("bucket", "clicks", "billed_micros")
+    assert spend.rows() == [(None, 20, 600), ("a", 20, 100), ("b", 20, 300)]

@@ -1,0 +1,1 @@
+"""The serving state in SQLite, for one machine."""
