@@ -17,7 +17,9 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def workspace(tmp_path):
+def workspace(request, tmp_path):
+    if "new_workspace" in request.fixturenames:  # the test is `on_both` back ends
+        return request.getfixturevalue("new_workspace")()
     return Workspace.create(tmp_path / "workspace")
 
 

@@ -7,7 +7,7 @@ one, so that a server's trickle of files leaves few to search.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from uuid import uuid4
 
@@ -36,8 +36,7 @@ def matches_in_indexes(files: FileStore, indexes: Iterable[str], wanted: Hashes)
     """For each match, its place among the wanted hashes, and its row group."""
     order = np.argsort(wanted)
     ordered, places, found = wanted[order], [order[:0]], [wanted[:0]]
-    for name in indexes:
-        hashes, groups = _mapped(files, name)
+    for hashes, groups in _mapped(files, indexes):
         at, asked, asking = np.searchsorted(hashes, ordered), ordered, order
         while len(at):  # a hash can repeat: a click may share its id with an implied one
             match = (at < len(hashes)) & (hashes.take(at, mode="clip") == asked)
@@ -56,7 +55,7 @@ def known_ids(database: Database, files: FileStore, kind: str, hashes: Hashes) -
         waiting = connection.execute(
             sa.select(file.name, file.rows).where(*with_ids, file.id_index.is_(None))
         ).all()
-    known = [in_both(_mapped(files, name)[0], hashes) for name in indexes if name]
+    known = [in_both(index[0], hashes) for index in _mapped(files, filter(None, indexes))]
     for name, rows in waiting:
         read = _remembered_hashes if rows < MAX_UNINDEXED_ROWS else _id_hashes
         known.append(in_both(read(files, name), hashes))
@@ -91,8 +90,8 @@ def extend_indexes(database: Database, files: FileStore, kind: str) -> None:
         side_by_side(lambda covered: _index(database, files, kind, covered, []), large)
 
 
-def _mapped(files: FileStore, index: str) -> Hashes:
-    return np.asarray(np.load(files.cached([index])[0], mmap_mode="r"))
+def _mapped(files: FileStore, indexes: Iterable[str]) -> Iterator[Hashes]:
+    return (np.asarray(np.load(path, mmap_mode="r")) for path in files.cached(list(indexes)))
 
 
 def _read_ids(files: FileStore, names: Iterable[str]) -> pl.Series:

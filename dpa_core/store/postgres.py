@@ -125,7 +125,7 @@ class Postgres(Database):
             reason = " ".join(str(error.orig).split())[:300]
             if isinstance(error.orig, psycopg.errors.InsufficientPrivilege):
                 raise DpaError(f"{self.name} refused: {reason}. Let dpa's user own the schema dpa.") from None
-            if isinstance(error, sa.exc.DataError):
+            if isinstance(error.orig, psycopg.DataError | psycopg.errors.ProgramLimitExceeded):
                 raise DpaError(f"{self.name} cannot store a value: {reason}. Nothing was changed.") from None
             if isinstance(error, sa.exc.OperationalError) or error.connection_invalidated:
                 raise Unavailable(

@@ -29,20 +29,20 @@ _REMEDIES = {
 _REMEDY = "Check the service, the credentials, AWS_ENDPOINT_URL and AWS_REGION, and try again."
 
 
-def client(bucket: str, in_parts: bool = False) -> fs.S3FileSystem:
+def client(in_parts: bool = False) -> fs.S3FileSystem:
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    return _client(os.getpid(), bucket, endpoint, region, os.environ.get("AWS_CA_BUNDLE") or None, in_parts)
+    return _client(os.getpid(), endpoint, region, os.environ.get("AWS_CA_BUNDLE") or None, in_parts)
 
 
-def upload(local: Path, bucket: str, key: str) -> None:
+def upload(local: Path, key: str) -> None:
     """Call it off the main thread, where no signal can cut it short.
 
     Arrow cannot abandon a stream: closing one stores what it has so far, unless a part has failed. So nothing
     else may fail while it is open. Its `copy_files` is no use, as that hides a failed upload.
     """
     with pa.memory_map(os.fsencode(local)) as source:
-        s3 = client(bucket, in_parts=source.size() > _ONE_REQUEST_BYTES)
+        s3 = client(in_parts=source.size() > _ONE_REQUEST_BYTES)
         with s3.open_output_stream(key, compression=None) as stream:
             while block := source.read_buffer(_IN_FLIGHT_BYTES):
                 stream.write(block)
@@ -51,12 +51,12 @@ def upload(local: Path, bucket: str, key: str) -> None:
 
 @cache
 def _client(
-    _pid: int, bucket: str, endpoint: str | None, region: str | None, certificates: str | None, in_parts: bool
+    _pid: int, endpoint: str | None, region: str | None, certificates: str | None, in_parts: bool
 ) -> fs.S3FileSystem:
     """A forked child makes its own, and neither uses nor closes its parent's connections."""
     return fs.S3FileSystem(
         endpoint_override=endpoint,
-        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
+        region=region or ("us-east-1" if endpoint else None),
         tls_ca_file_path=certificates,
         connect_timeout=10,
         request_timeout=SILENT_SECONDS,

@@ -37,7 +37,6 @@ _MAX_COPY_BYTES = 5 * 10**9
 class S3Files(FileStore):
     def __init__(self, url: str, cache: Path) -> None:
         self._root = "/".join(filter(None, url.removeprefix("s3://").split("/")))
-        self._bucket = self._root.partition("/")[0]
         self._cache = FileCache(cache)
 
     def locate(self, name: str = "") -> str:
@@ -118,7 +117,7 @@ class S3Files(FileStore):
 
     def take(self, name: str, local: Path) -> None:
         with reaching(self.locate(name)):
-            _at_once(lambda key: upload(local, self._bucket, key), [self._key(name)])
+            _at_once(lambda key: upload(local, key), [self._key(name)])
         local.unlink()
 
     def move(self, file: StoredFile, name: str) -> bool:
@@ -188,7 +187,7 @@ class S3Files(FileStore):
     @contextmanager
     def _asking(self, name: str) -> Iterator[fs.S3FileSystem]:
         with reaching(self.locate(name)):
-            yield client(self._bucket)
+            yield client()
 
 
 def _at_once(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:

@@ -108,7 +108,7 @@ def _load(
     """A file that has been replaced meanwhile stays, for the next run."""
     files, place = workspace.files, workspace.files.locate(file.name)
     try:
-        receipt = _deliver(workspace, arrival, mapping)
+        receipt = _deliver(workspace, arrival, file, mapping)
     except FileChangedError:
         logger.info("%s is still being written, and waits for the next run.", place)
     except Unavailable:
@@ -132,10 +132,12 @@ def _load(
         report.loaded.append(receipt.message)
 
 
-def _deliver(workspace: Workspace, arrival: Arrival, mapping: Path | None) -> Receipt:
+def _deliver(workspace: Workspace, arrival: Arrival, file: StoredFile, mapping: Path | None) -> Receipt:
     """Its messages name the file in the inbox, and not this machine's copy."""
     place = workspace.files.locate(arrival.name)
     with workspace.files.borrow(arrival.name) as path:
+        if not workspace.files.is_unchanged(file):  # the copy may be partly of each
+            raise FileChangedError(place)
         delivery = Delivery(arrival.kind, path, arrival.advertiser, mapping, arrival.partial, arrival.confirm)
         try:
             receipt = load_delivery(workspace, delivery)

@@ -86,7 +86,7 @@ def running_s3():
 
 
 _ONE_VOLUME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-"""A new server waits 15 seconds before it makes a second, and holds up writes meanwhile."""
+"""Not seven. Even so, SeaweedFS 4.18 holds up its second write until it is 15 seconds old."""
 _PARTS = ("master", "volume", "filer")
 _OPTIONS = (
     *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-dir=.", "-master.telemetry=false", "-master.peers=none"),

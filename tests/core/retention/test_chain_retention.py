@@ -19,7 +19,9 @@ from dpa_core.training.trainer import Trainer
 from dpa_tasks import pipeline
 from dpa_tasks.pipeline.planning import plan_run
 from tests.scenario import T0, WINDOW, advance, at, configure, held_windows, score, steady
-from tests.servers.stores import put, stored
+from tests.servers.stores import on_both, put, stored
+
+pytestmark = pytest.mark.usefixtures("shared_registry")
 
 TIGHT = """[retention]
 recent_versions = 2
@@ -28,11 +30,6 @@ recent_checkpoints = 1
 checkpoint_days = 2
 run_days = 1
 """
-
-
-@pytest.fixture
-def workspace(new_workspace):
-    return new_workspace()
 
 
 def daily(workspace, days, **columns):
@@ -63,6 +60,7 @@ def test_thinning_keeps_the_newest_and_the_last_of_each_recent_day(hours, newest
         assert (index in kept) == (len(hours) - index <= newest or (ends_its_day and is_recent))
 
 
+@on_both
 def test_versions_are_thinned_by_the_datas_time_and_their_rulings(workspace, publish):
     workspace = configure(workspace, TIGHT)
     windows = [0, 1, 96, 97, 192, 193, 194, 195, 196]
@@ -78,6 +76,7 @@ def test_versions_are_thinned_by_the_datas_time_and_their_rulings(workspace, pub
     assert numbers(workspace) == [1, 4, 6, 7, 9]
 
 
+@on_both
 def test_a_rebuild_behind_the_kept_checkpoints_gives_the_same_model(workspace, publish):
     workspace = configure(workspace, TIGHT)
     daily(workspace, range(6))
@@ -93,6 +92,7 @@ def test_a_rebuild_behind_the_kept_checkpoints_gives_the_same_model(workspace, p
     assert np.array_equal(score(workspace, "click"), before)
 
 
+@on_both
 def test_a_checkpoint_that_several_steps_name_is_unlisted_from_all(workspace, publish):
     workspace = configure(workspace, TIGHT)
     daily(workspace, [0, 3, 4])
@@ -106,6 +106,7 @@ def test_a_checkpoint_that_several_steps_name_is_unlisted_from_all(workspace, pu
     assert shared not in {head.checkpoint for head in workspace.ledger("click").heads()}
 
 
+@on_both
 def test_runs_that_are_planned_or_not_yet_registered_keep_their_checkpoints(workspace):
     workspace = configure(workspace, TIGHT)
     daily(workspace, range(7))
@@ -120,6 +121,7 @@ def test_runs_that_are_planned_or_not_yet_registered_keep_their_checkpoints(work
     assert workspace.ledger("click").head().events == 700
 
 
+@on_both
 def test_the_checkpoint_before_a_retracted_batch_waits_for_the_rebuild(workspace, publish):
     workspace = configure(workspace, TIGHT)
     for days in (range(4), [4], range(5, 8)):
@@ -134,6 +136,7 @@ def test_the_checkpoint_before_a_retracted_batch_waits_for_the_rebuild(workspace
     assert workspace.files.has_folder(plan.parent.checkpoint)
 
 
+@on_both
 def test_a_folder_left_by_a_kill_goes_once_it_is_old(workspace, publish, days_pass):
     daily(workspace, [0])
     publish(workspace, DAY)
@@ -146,6 +149,7 @@ def test_a_folder_left_by_a_kill_goes_once_it_is_old(workspace, publish, days_pa
     assert not workspace.files.has_folder(stray) and len(checkpoint_days(workspace)) == 1
 
 
+@on_both
 def test_abandoned_steps_stay_while_a_version_descends_from_them(workspace, publish):
     workspace = configure(workspace, TIGHT)
     steady(workspace, range(5), per_window=100)
@@ -165,6 +169,7 @@ def test_abandoned_steps_stay_while_a_version_descends_from_them(workspace, publ
     assert len(ledger.verdicts(ledger.head(), 0)) == 4
 
 
+@on_both
 def test_old_runs_go_unless_a_step_points_to_them(workspace, days_pass):
     daily(workspace, [0])
     advance(workspace, "click", WINDOW)
@@ -177,6 +182,7 @@ def test_old_runs_go_unless_a_step_points_to_them(workspace, days_pass):
     assert workspace.runs.get(1).outcome.head.events == 100
 
 
+@on_both
 def test_the_stale_plan_of_a_run_that_died_is_emptied_and_its_retry_plans_again(workspace, days_pass):
     daily(workspace, [0, 1])
     died = pipeline.validate(workspace, "click", at(WINDOW))
@@ -194,6 +200,7 @@ def test_the_stale_plan_of_a_run_that_died_is_emptied_and_its_retry_plans_again(
     assert workspace.ledger("click").head().events == 200
 
 
+@on_both
 def test_the_page_of_a_held_window_stays_until_it_is_skipped(workspace, publish):
     workspace = configure(workspace, TIGHT)
     steady(workspace, range(4))

@@ -8,6 +8,7 @@ from dpa_core.simulation.traffic import Market
 from dpa_core.training.holds import decide
 from dpa_core.workspace import RECIPES, Workspace
 from tests.scenario import T0, WINDOW, configure, held_windows, load, snapshot_of, steady
+from tests.servers.stores import on_both
 
 
 def days(workspace, *numbers, **columns):
@@ -58,6 +59,7 @@ def test_late_events_stay_until_they_are_learned(workspace, publish):
     assert cut(workspace, 90) == (39, "the click model")
 
 
+@on_both
 def test_what_a_rollback_would_learn_again_stays(workspace, publish):
     days(workspace, 0, 100, 200)
     publish(workspace, 101 * DAY)
@@ -78,6 +80,7 @@ def test_a_held_window_stays_until_it_is_skipped(workspace, publish):
     assert cut(workspace, 90) == (110, None)
 
 
+@on_both
 def test_clicks_and_their_impressions_outlast_the_conversion_window(workspace, publish):
     for day in (0, 170, 200):
         load(workspace, "impressions", timestamp=[day * DAY], event_id=f"i{day}")
@@ -94,6 +97,7 @@ def test_clicks_and_their_impressions_outlast_the_conversion_window(workspace, p
     assert publish(workspace, 201 * DAY, model="conversion").head.positives == 1
 
 
+@on_both
 def test_the_first_checkpoint_past_the_horizon_stays(workspace, publish):
     workspace = configure(workspace, "[retention]\nrecent_checkpoints = 1\ncheckpoint_days = 1")
     days(workspace, 0, 50, 120, 150, 200)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from dpa_core import clock
@@ -16,16 +16,13 @@ from dpa_core.store.compaction import compact
 from dpa_core.store.events import Selection
 from dpa_core.store.sweeping import sweep
 from dpa_core.workspace import Workspace
-from tests.servers.stores import put, stored
+from tests.servers.stores import on_both, put, stored
 
 HALF_DAY = DAY // 2
 BOUND = st.none() | st.integers(0, 5).map(lambda step: step * HALF_DAY)
 TIMES = st.lists(st.integers(0, 4).map(lambda step: step * HALF_DAY), min_size=1, max_size=8)
 
-
-@pytest.fixture
-def workspace(new_workspace):
-    return new_workspace()
+pytestmark = on_both
 
 
 def event_files(workspace):
@@ -49,30 +46,35 @@ def reads(store, selection):
     }
 
 
-@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    st.lists(st.tuples(TIMES, st.sampled_from(["add", "add", "compact", "retract"])), min_size=3, max_size=7),
-    st.builds(Selection, batch=st.integers(2, 7), start=BOUND, end=BOUND, after_batch=st.integers(0, 2)),
-)
 def test_reads_are_the_same_with_and_without_compaction(
-    tmp_path_factory, new_workspace, monkeypatch, small_sizes, add, steps, selection
+    tmp_path_factory, new_workspace, examples, monkeypatch, small_sizes, add
 ):
-    monkeypatch.setattr(compaction, "MAX_FILE_ROWS", 16)
-    plain, compacted = Workspace.create(tmp_path_factory.mktemp("plain")).events, new_workspace().events
-    for number, (times, then) in enumerate(steps, 1):
-        ids = {"event_id": [f"e{n}" for n in range(len(times))]}
-        columns = [ids, {"site": "s", "cost_micros": number}, {**ids, "_implied": True}][number % 3]
-        for store in (plain, compacted):
-            add(store, times, **columns)
-            if then == "retract" and number > 1:
-                store.retract(number - 1, "", "")
-        if then == "compact":
+    @examples(15)
+    @given(
+        st.lists(
+            st.tuples(TIMES, st.sampled_from(["add", "add", "compact", "retract"])), min_size=3, max_size=7
+        ),
+        st.builds(Selection, batch=st.integers(2, 7), start=BOUND, end=BOUND, after_batch=st.integers(0, 2)),
+    )
+    def check(steps, selection):
+        monkeypatch.setattr(compaction, "MAX_FILE_ROWS", 16)
+        plain, compacted = Workspace.create(tmp_path_factory.mktemp("plain")).events, new_workspace().events
+        for number, (times, then) in enumerate(steps, 1):
+            ids = {"event_id": [f"e{n}" for n in range(len(times))]}
+            columns = [ids, {"site": "s", "cost_micros": number}, {**ids, "_implied": True}][number % 3]
+            for store in (plain, compacted):
+                add(store, times, **columns)
+                if then == "retract" and number > 1:
+                    store.retract(number - 1, "", "")
+            if then == "compact":
+                compact(compacted)
+        for _ in range(2):
+            for asked in (selection, Selection(len(steps))):
+                assert reads(compacted, asked) == reads(plain, asked)
             compact(compacted)
-    for _ in range(2):
-        for asked in (selection, Selection(len(steps))):
-            assert reads(compacted, asked) == reads(plain, asked)
-        compact(compacted)
-        sweep(compacted, 0)
+            sweep(compacted, 0)
+
+    check()
 
 
 def test_a_days_batches_become_one_file_and_one_index(workspace, small_sizes, add):

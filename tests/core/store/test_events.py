@@ -4,51 +4,48 @@ import tempfile
 
 import numpy as np
 import polars as pl
-import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from dpa_core.feeds.ingest import ingest_frame
 from dpa_core.store import id_index
 from dpa_core.store.events import Selection
 from dpa_core.store.sweeping import sweep
-from tests.servers.stores import stored
+from tests.servers.stores import on_both, stored
 
 BOUND = st.none() | st.integers(0, 6)
 
-
-@pytest.fixture
-def workspace(new_workspace):
-    return new_workspace()
+pytestmark = on_both
 
 
-@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=14), min_size=1, max_size=7),
-    st.builds(Selection, batch=st.integers(3, 7), start=BOUND, end=BOUND, after_batch=st.integers(0, 1)),
-)
-def test_reads_agree_with_filtering_and_sorting_everything(
-    new_workspace, small_sizes, add, batches, selection
-):
-    store = new_workspace().events
-    added = [add(store, times, event_id=[f"e{n}" for n in range(len(times))]) for times in batches]
-    start, end = selection.start or 0, 6 if selection.end is None else selection.end
-    expected = sorted(
-        (time, key, batch, event_id)
-        for time, key, event_id, batch in pl.concat(added).rows()
-        if start <= time < end and selection.after_batch < batch <= selection.batch
+def test_reads_agree_with_filtering_and_sorting_everything(new_workspace, examples, small_sizes, add):
+    @examples(25)
+    @given(
+        st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=14), min_size=1, max_size=7),
+        st.builds(Selection, batch=st.integers(3, 7), start=BOUND, end=BOUND, after_batch=st.integers(0, 1)),
     )
+    def check(batches, selection):
+        store = new_workspace().events
+        added = [add(store, times, event_id=[f"e{n}" for n in range(len(times))]) for times in batches]
+        start, end = selection.start or 0, 6 if selection.end is None else selection.end
+        expected = sorted(
+            (time, key, batch, event_id)
+            for time, key, event_id, batch in pl.concat(added).rows()
+            if start <= time < end and selection.after_batch < batch <= selection.batch
+        )
 
-    chunks = list(store.scan("clicks", ["event_id"], selection))
-    assert [row for chunk in chunks for row in chunk.rows()] == expected
-    assert all(0 < len(chunk) <= 10 for chunk in chunks)
-    assert sorted(store.read("clicks", ["event_id"], selection).rows()) == expected
-    found = store.find("clicks", pl.Series(["e0", "e9", "e0", "absent", None]), [], selection)
-    assert sorted(found.drop("_implied").rows()) == [row for row in expected if row[3] in ("e0", "e9")]
-    assert store.count("clicks", selection) >= len(expected)
-    if expected:
-        lowest, highest = store.span("clicks", selection)
-        assert start <= lowest <= expected[0][0] <= expected[-1][0] <= highest < end
+        chunks = list(store.scan("clicks", ["event_id"], selection))
+        assert [row for chunk in chunks for row in chunk.rows()] == expected
+        assert all(0 < len(chunk) <= 10 for chunk in chunks)
+        assert sorted(store.read("clicks", ["event_id"], selection).rows()) == expected
+        found = store.find("clicks", pl.Series(["e0", "e9", "e0", "absent", None]), [], selection)
+        assert sorted(found.drop("_implied").rows()) == [row for row in expected if row[3] in ("e0", "e9")]
+        assert store.count("clicks", selection) >= len(expected)
+        if expected:
+            lowest, highest = store.span("clicks", selection)
+            assert start <= lowest <= expected[0][0] <= expected[-1][0] <= highest < end
+
+    check()
 
 
 def test_deep_overlap_merges_on_disk_and_cleans_up(workspace, small_sizes, tmp_path, monkeypatch, add):

@@ -15,6 +15,7 @@ from dpa_core.store.schema.ledger import steps
 from dpa_core.workspace import RECIPES, Workspace
 from dpa_tasks import pipeline
 from tests.scenario import T0, WINDOW, advance, at, configure, held_windows, load, score, snapshot_of, steady
+from tests.servers.stores import on_both
 
 every_model = pytest.mark.parametrize("model", RECIPES)
 MARKET = Market(products=30, users=500, opens_at=T0)
@@ -102,6 +103,7 @@ def test_tuning_mends_a_reckless_step_unless_it_is_off(workspace, model, tune):
     assert rates.step_size < 1 if tune else rates is None
 
 
+@on_both
 def test_a_plan_that_another_run_overtook_is_made_again(workspace):
     steady(workspace, range(4))
     older, newer = (pipeline.validate(workspace, "click", at(windows * WINDOW)) for windows in (2, 4))
@@ -114,6 +116,7 @@ def test_a_plan_that_another_run_overtook_is_made_again(workspace):
     assert head.events == 8000
 
 
+@on_both
 def test_a_straggler_trains_in_the_next_step_and_a_restatement_puts_it_in_its_own(workspace, tmp_path):
     on_time = Workspace.create(tmp_path / "on_time")
     for each in (workspace, on_time):
@@ -143,6 +146,7 @@ def test_other_features_rebuild_from_history(workspace):
     assert sun < 0.05 < 0.5 < rain
 
 
+@on_both
 def test_a_held_window_is_left_out_until_its_clicks_come(workspace):
     steady(workspace, [0, 1, 2, 4])
     steady(workspace, [3], rate=0, event_id=range(2000))
@@ -156,6 +160,7 @@ def test_a_held_window_is_left_out_until_its_clicks_come(workspace):
     assert (held_windows(head), head.generation, head.events, head.positives) == ([], 1, 12_000, 580)
 
 
+@on_both
 def test_late_events_are_judged_against_their_own_window(workspace):
     steady(workspace, range(4))
     advance(workspace, "click", 4 * WINDOW)
@@ -167,6 +172,7 @@ def test_late_events_are_judged_against_their_own_window(workspace):
     assert (held_windows(head), head.events, head.positives) == ([2], 14_000, 700)
 
 
+@on_both
 def test_empty_windows_are_one_row_and_leave_an_old_model_as_it_was(workspace):
     steady(workspace, [0])
     trained = advance(workspace, "click", WINDOW)
@@ -189,6 +195,7 @@ def test_values_unseen_for_a_month_of_data_are_evicted(workspace):
     assert snapshot_of(workspace, "click").products["product_id"].to_list() == ["stays"]
 
 
+@on_both
 def test_a_diverged_state_is_never_a_parent(workspace, monkeypatch):
     steady(workspace, range(2))
     head = advance(workspace, "click", WINDOW)

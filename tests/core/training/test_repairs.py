@@ -11,6 +11,7 @@ from dpa_core.training.rewinding import rewind
 from dpa_core.workspace import Workspace
 from dpa_tasks import pipeline
 from tests.scenario import T0, WINDOW, advance, at, configure, held_windows, load, score, steady
+from tests.servers.stores import on_both
 
 
 @pytest.fixture
@@ -76,6 +77,7 @@ def test_a_retraction_rebuilds_only_the_models_that_learned_from_the_batch(works
     assert advance(workspace, "click", 0) == head
 
 
+@on_both
 def test_a_retraction_between_validating_and_training_is_not_learned(workspace):
     steady(workspace, [0])
     bad = steady(workspace, [1]).batch
@@ -87,6 +89,7 @@ def test_a_retraction_between_validating_and_training_is_not_learned(workspace):
     assert workspace.ledger("click").head().events == 2000
 
 
+@on_both
 def test_retracting_everything_leaves_a_chain_that_can_start_again(workspace):
     bad = steady(workspace, [5]).batch
     advance(workspace, "click", DAY)
@@ -115,6 +118,7 @@ def test_a_rebuild_behind_retention_says_so_and_changes_nothing(workspace):
     assert workspace.ledger("click").head().events == 4000
 
 
+@on_both
 def test_an_accepted_window_trains_once_and_a_skipped_one_never(workspace):
     steady(workspace, [0, 1, 4])
     steady(workspace, [2, 3], rate=0.2)
