@@ -10,9 +10,10 @@ from dpa_tasks.cli.app import app
 from tools.reference.markdown import one_line, table
 
 _INTRODUCTION = """\
-Every command takes `--help`, and `--home FOLDER` for the workspace, whose default is `DPA_HOME` or else the current
-folder. A `TIME` is ISO 8601, in UTC unless it has an offset. Results go to standard output, and progress to standard
-error. The exit status is 0 for success, 1 for a refusal or a held window, and 2 for wrong usage."""
+Every command takes `--help`, and `--home FOLDER` for the workspace, whose default is `DPA_HOME` or else
+the current folder. A `TIME` is ISO 8601, in UTC unless it has an offset. Results go to standard output,
+and progress to standard error. The exit status is 0 for success, 1 for a refusal or a held window, and 2
+for wrong usage."""
 
 _PLACEHOLDERS = {"int": "N", "float": "N", "path": "PATH", "file": "PATH", "directory": "PATH"}
 

@@ -16,8 +16,8 @@ from dpa_tasks.server.routes.ads import ShownAds
 from tools.reference.markdown import table
 
 _INTRODUCTION = """\
-[The ad server](../ad-server.md) says how to use these, and where the key is. A running server describes every field of
-every route at `/docs` and `/openapi.json`."""
+[The ad server](../ad-server.md) says how to use these, and where the key is. A running server describes
+every field of every route at `/docs` and `/openapi.json`."""
 
 _KEY: dict[object, str] = {needs_key: "Yes", has_key: "For some"}
 
