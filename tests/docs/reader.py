@@ -29,6 +29,7 @@ dpa() {{
     read -r status <&{link}
     cat ~/stdout
     cat ~/stderr >&2
+    [[ $1 != serve ]] || cd ~    # what follows goes in a second terminal
     return "$status"
 }}
 make() {{ :; }}       # it has made the environment that the tests run in
