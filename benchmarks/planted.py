@@ -23,8 +23,12 @@ class Stream:
         """The log loss that one pass saves on the held-out rows, against the base rate."""
         model, cut = OffsetModel(self.features, OffsetSettings(**settings), tune), -self.held_out
         model.learn(self.frame[:cut], self.labels[:cut])
-        labels, scores = self.labels[cut:], model.scorer().score(self.frame[cut:])
-        base_rate = np.full(len(labels), self.labels[:cut].mean())
+        return self.lift_of(model.scorer().score(self.frame[cut:]))
+
+    def lift_of(self, scores: np.ndarray) -> float:
+        """Of those scores for the held-out rows."""
+        labels = self.labels[-self.held_out :]
+        base_rate = np.full(len(labels), self.labels[: -self.held_out].mean())
         return float(log_loss(labels, base_rate) - log_loss(labels, scores))
 
 

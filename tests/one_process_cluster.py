@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from dpa_core.partitioned.cluster import NOTES
+from dpa_core.partitioned.tutor import _MERGING
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Places:
         return replace(self, parcels=both)
 
     def gather(self, work, places):
-        return [work(self.workspace, place, self._at(place)) for place in places]
+        with _MERGING:  # an executor would read its models in another process
+            return [work(self.workspace, place, self._at(place)) for place in places]
 
     def _at(self, place):
         parcels = self.parcels.get(place, [])

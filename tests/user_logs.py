@@ -15,7 +15,7 @@ from tests.scenario import WINDOW, load
 
 
 def load_users(workspace, events, seed=0, start=0, windows=4, users=300):
-    """A tenth has no user and a fifth is one bot's. Clicks come in a file of their own, some slowly or twice."""
+    """A tenth has no user and a fifth is one bot's. Clicks come apart, and some slowly or twice."""
     random = np.random.default_rng(seed)
     lot, product = random.random(events), random.integers(40, size=events)
     user = pl.Series(np.where(lot < 0.2, 0, random.integers(1, users, events))).cast(pl.String)

@@ -48,7 +48,7 @@ def lay_rounds(stretch: Stretch, learned: int, settings: SparkSettings, tune: bo
         if lessons := stretch.before.lessons(step, releasing=index == 0):
             trials = sum(tally.trials for tally in lessons.values())
             total = max(trials, 1)  # it may have slow clicks alone
-            for first, last, is_trial in _cut(total, learned, settings, tune):
+            for first, last, is_trial in cut_step(total, learned, settings, tune):
                 tasks = min(-(-(last - first) // _TASK_EVENTS), settings.partitions)
                 rounds.append(Round(index, first, last, total, range(place, place + tasks), is_trial))
                 place += tasks
@@ -56,7 +56,10 @@ def lay_rounds(stretch: Stretch, learned: int, settings: SparkSettings, tune: bo
     return rounds
 
 
-def _cut(total: int, learned: int, settings: SparkSettings, tune: bool) -> Iterator[tuple[int, int, bool]]:
+def cut_step(
+    total: int, learned: int, settings: SparkSettings, tune: bool
+) -> Iterator[tuple[int, int, bool]]:
+    """Each round's `first`, `last` and `is_trial`."""
     longest, first, is_trial = max(-(-total // settings.rounds), _SMALL_WINDOW), 0, False
     while left := total - first:
         before = learned + first

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from threading import Lock
 from uuid import uuid4
@@ -28,6 +28,8 @@ from dpa_core.training.scorecard import Rival, Sheet
 _CAUTIONS = (1, 4, 16)
 """A merge that overshoots is made again, with this many times the crowding."""
 _ANY_LOSS = GateSettings(log_loss_margin=0)
+_MERGING = Lock()
+"""One candidate at a time is in memory. Nor may two threads read arrays' headers at once, in Python 3.11."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,6 @@ class _Course:
     files: FileStore
     examples: Places
     exercises: Exercises
-    _merging: Lock = field(default_factory=Lock)
-    """One candidate at a time is in the driver's memory."""
 
     def follow(self, model: OffsetModel, rounds: Sequence[Round], sheet: Sheet) -> OffsetModel:
         start, rates, tune = self._save(model), model.rates(), model.tune
@@ -90,7 +90,7 @@ class _Course:
         crowding = 1 + sum(report.uses for report in reports) / max(examples, 1)
         spent = [report.progress for report in reports]
         for caution in _CAUTIONS:
-            with self._merging:
+            with _MERGING:
                 model = self._load(start)
                 merge(model, self._progress(reports), rates, caution * crowding)
                 spent.append(merged := self._save(model))

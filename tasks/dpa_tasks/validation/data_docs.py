@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from great_expectations.render.renderer import ValidationResultsPageRenderer
-from great_expectations.render.view import DefaultJinjaPageView
-
 from dpa_core.chain.checks import Limit
 from dpa_core.store.files import FileStore
+from dpa_tasks.validation.gx import DefaultJinjaPageView, ValidationResultsPageRenderer
 from dpa_tasks.validation.suite import Findings
 
 _VIEW = DefaultJinjaPageView(custom_views_directory=Path(__file__).with_name("views"))

@@ -4,13 +4,10 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import great_expectations as gx
 import pandas as pd
-from great_expectations.core import ExpectationSuiteValidationResult
-from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.expectations import ExpectColumnPairValuesAToBeGreaterThanB
 
 from dpa_core.chain.checks import Limit
+from dpa_tasks.validation import gx
 
 _Pair = tuple[str, str]
 
@@ -22,7 +19,7 @@ logging.getLogger("great_expectations.data_context.types.base").setLevel(logging
 class Findings:
     faults: list[tuple[str, ...]]
     """For each row, in order."""
-    result: ExpectationSuiteValidationResult
+    result: gx.ExpectationSuiteValidationResult
 
 
 def run_suite(subject: str, rows: Sequence[Sequence[Limit]]) -> Findings:
@@ -31,13 +28,13 @@ def run_suite(subject: str, rows: Sequence[Sequence[Limit]]) -> Findings:
     table = pd.DataFrame([_row(row) for row in rows])
     expectations = [
         # A limit is missing where the baseline is too thin to set one.
-        ExpectColumnPairValuesAToBeGreaterThanB(
+        gx.ExpectColumnPairValuesAToBeGreaterThanB(
             column_A=greater, column_B=lesser, or_equal=True, ignore_row_if="either_value_is_missing"
         )
         for greater, lesser in pairs
     ]
     context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    context.variables.progress_bars = gx.ProgressBarsConfig(globally=False)
     asset = context.data_sources.add_pandas("ledger").add_dataframe_asset(subject)
     batch = asset.add_batch_definition_whole_dataframe("checks").get_batch({"dataframe": table})
     result = batch.validate(gx.ExpectationSuite(f"dpa-{subject}", expectations), result_format="COMPLETE")
