@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import redis
 import typer
 
-from benchmarks.measuring import scratch_workspace
 from dpa_core import clock
 from dpa_core.serving.delivery import request_id
 from dpa_core.serving.state.history import read_profile
@@ -21,6 +22,7 @@ from dpa_core.serving.state.opening import open_state
 from dpa_core.serving.state.spend import Budget
 from dpa_core.serving.state.tickets import Ticket
 from dpa_core.serving.state.tracking import record_click, record_events, record_impression
+from dpa_core.workspace import Workspace
 
 _IMPRESSIONS_EACH, _VIEWS_EACH = 20, 5
 _TOGETHER = 20
@@ -32,8 +34,8 @@ def main(url: str = typer.Option(..., "--redis"), users: int = 1000) -> None:
     for name in ("SQLite", "Redis"):
         if name == "Redis":
             os.environ["DPA_STORES__REDIS"] = url
-        with scratch_workspace() as workspace:
-            (state := open_state(workspace)).mend()
+        with TemporaryDirectory() as home:
+            (state := open_state(Workspace.create(Path(home)))).mend()
             _use(state, users, partial(_timed, client, name))
     for kind, pattern, count in (
         ("a user's history", "u:*", users),

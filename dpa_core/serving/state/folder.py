@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,15 @@ class Folder:
         (self.path / unfinished.name).replace(self.path / name)
 
 
+class _Opened:
+    """Closes with its thread or its owner. A connection alone would wait for the cycle collector."""
+
+    def __init__(self, path: Path) -> None:
+        self.connection = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, self.connection.close).atexit = False
+        self.connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+
+
 class SqliteFile:
     """Used through sqlite3 alone, as requests wait for it."""
 
@@ -44,11 +54,9 @@ class SqliteFile:
     @property
     def connection(self) -> sqlite3.Connection:
         """This thread's."""
-        if not hasattr(self._thread, "connection"):
-            opened = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)
-            opened.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
-            self._thread.connection = opened
-        connection: sqlite3.Connection = self._thread.connection
+        if not hasattr(self._thread, "opened"):
+            self._thread.opened = _Opened(self.path)
+        connection: sqlite3.Connection = self._thread.opened.connection
         return connection
 
     @contextmanager

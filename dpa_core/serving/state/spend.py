@@ -114,5 +114,7 @@ def _accounts(campaign: CampaignKey, bucket: Bucket) -> list[Account]:
 
 def _left(transaction: Transaction, campaign: CampaignKey, bucket: Bucket, limit: int, day: int) -> int:
     left = limit - transaction.billed(day, (*campaign, *EVERYONE.account))[0]
+    if bucket == EVERYONE:
+        return left
     inside, own = transaction.billed(day, (*campaign, *bucket.account))
     return min(left, (left + inside) * bucket.millionths // MILLION - own)

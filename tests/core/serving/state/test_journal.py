@@ -89,6 +89,7 @@ def test_the_embedded_state_lets_old_ids_go(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    EmbeddedState(tmp_path).file.connection.execute("PRAGMA user_version = 99")
+    state = EmbeddedState(tmp_path)
+    state.file.connection.execute("PRAGMA user_version = 99")
     with pytest.raises(DpaError, match="format 99"):
         EmbeddedState(tmp_path)

@@ -93,6 +93,21 @@ def test_whatever_redis_loses_no_budget_is_renewed_no_event_is_lost_and_no_user_
     assert (shown_to(state, "ann"), shown_to(state, "bob")) == (0, 3)
 
 
+@pytest.mark.parametrize(("total", "charge", "runs"), [(30, 10, 2), (29, 9, 3)])
+def test_a_click_is_worked_out_again_only_if_others_took_what_it_needs(
+    workspace, redis_server, total, charge, runs
+):
+    (_, state), tries = opened(workspace, redis_server.url), []
+
+    def overtaken(transaction):
+        tries.append(record_click(transaction, ticket("own"), Budget(None, total), clock.now()))
+        if len(tries) <= 2:
+            click(state, len(tries), total)
+        return tries[-1]
+
+    assert (state.commit(overtaken).billed_micros, len(tries), totals(state)) == (charge, runs, (3, 3, total))
+
+
 def test_a_redis_that_is_left_and_used_again_catches_up(workspace, own_redis):
     for number, database in enumerate([0, 1, 0]):
         workspace, state = opened(workspace, f"{own_redis.url}?db={database}")
