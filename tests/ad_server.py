@@ -2,12 +2,11 @@
 
 import os
 import re
-import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
@@ -23,6 +22,7 @@ from dpa_tasks.server.app import create_app
 from dpa_tasks.server.champions import LocalChampions
 from dpa_tasks.server.runtime import Runtime
 from tests import marketplace
+from tests.servers.programs import free_port
 
 PATIENCE_SECONDS = 300
 _BEHIND = """
@@ -31,12 +31,6 @@ from dpa_tasks.cli.app import main
 clock.now = lambda now=clock.now: now() - {}
 main()
 """
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        listeners = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
 
 
 def eventually(condition):
@@ -132,7 +126,7 @@ class Served(Calls, httpx.Client):
 @contextmanager
 def served(workspace, *options, port=None, behind=0, **variables):
     """Its clock may be `behind`, so that a test need not wait for the end of a window."""
-    server = Served(workspace, port or free_ports(1)[0], options, behind, variables)
+    server = Served(workspace, port or free_port(), options, behind, variables)
     try:
         eventually(server.is_up)
         yield server

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.ad_server import free_ports
+from tests.servers.programs import free_ports
 
 INSTALLED = Path(sys.executable).with_name("dpa")
 PATIENCE_SECONDS = 600

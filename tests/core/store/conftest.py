@@ -1,9 +1,15 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
+import sqlalchemy as sa
+from alembic import command
 
-from dpa_core.store import id_index, merge, row_groups
+from dpa_core.store import id_index, merge, migrations, row_groups
 from dpa_core.store.batches import Origin
+from dpa_core.workspace import Workspace
 
 
 @pytest.fixture
@@ -33,3 +39,17 @@ def add(origin):
         return events.with_columns(_batch=pl.lit(batch, pl.Int64))
 
     return add
+
+
+@pytest.fixture
+def of_format(tmp_path):
+    def workspace(number):
+        """As the release that wrote this format left it."""
+        home = shutil.copytree(Path(__file__).with_name(f"format_{number}"), tmp_path / "workspace")
+        with sa.create_engine(f"sqlite:///{home / 'dpa.db'}", poolclass=sa.NullPool).begin() as connection:
+            command.upgrade(migrations.configuration(connection), str(number))
+            for statement in (home / "rows.sql").read_text().splitlines():
+                connection.exec_driver_sql(statement)
+        return Workspace.open(home)
+
+    return workspace

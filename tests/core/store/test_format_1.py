@@ -4,18 +4,11 @@
 3 conversions and 12 add-to-carts, all made up and late on day 0, and trained each model to the day's end.
 """
 
-import shutil
-from pathlib import Path
-
 import pytest
-import sqlalchemy as sa
-from alembic import command
 
 from dpa_core.clock import DAY
-from dpa_core.store import migrations
 from dpa_core.store.events import Selection
 from dpa_core.store.schema import FORMAT_VERSION
-from dpa_core.workspace import Workspace
 from tests.scenario import advance, load, score
 
 SCORES = {"click": 0.2046397, "conversion": 0.25411376, "lookalike": 0.4048502}
@@ -23,13 +16,8 @@ SCORES = {"click": 0.2046397, "conversion": 0.25411376, "lookalike": 0.4048502}
 
 
 @pytest.fixture
-def released(tmp_path):
-    home = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "workspace")
-    with sa.create_engine(f"sqlite:///{home / 'dpa.db'}", poolclass=sa.NullPool).begin() as connection:
-        command.upgrade(migrations.configuration(connection), "1")
-        for statement in (home / "rows.sql").read_text().splitlines():
-            connection.exec_driver_sql(statement)
-    return Workspace.open(home)
+def released(of_format):
+    return of_format(1)
 
 
 def test_it_opens_whole(released):

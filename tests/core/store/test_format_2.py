@@ -5,12 +5,7 @@ update of p1's price, a location feed and `campaigns.toml`. Then came 40 impress
 conversions and 40 add-to-carts, all made up and late on day 0, and it trained each model to the day's end.
 """
 
-import shutil
-from pathlib import Path
-
 import pytest
-import sqlalchemy as sa
-from alembic import command
 
 from dpa_core.broad_audience.adjusting import adjust_bids
 from dpa_core.campaigns.loading import load_campaigns
@@ -20,9 +15,7 @@ from dpa_core.serving.champions import Champions
 from dpa_core.serving.engine import Engine
 from dpa_core.serving.inventory import Inventory
 from dpa_core.serving.request import AdRequest, Page, Profile, User
-from dpa_core.store import migrations
 from dpa_core.store.events import Selection
-from dpa_core.workspace import Workspace
 from tests.campaigning import book
 from tests.marketplace import unlimited
 from tests.scenario import T0, advance, load, score
@@ -32,13 +25,8 @@ SCORES = {"click": 0.00911906, "conversion": 0.34946047, "lookalike": 0.64033802
 
 
 @pytest.fixture
-def released(tmp_path):
-    home = shutil.copytree(Path(__file__).with_name("format_2"), tmp_path / "workspace")
-    with sa.create_engine(f"sqlite:///{home / 'dpa.db'}", poolclass=sa.NullPool).begin() as connection:
-        command.upgrade(migrations.configuration(connection), "2")
-        for statement in (home / "rows.sql").read_text().splitlines():
-            connection.exec_driver_sql(statement)
-    return Workspace.open(home)
+def released(of_format):
+    return of_format(2)
 
 
 def test_its_events_and_models_open_whole(released):

@@ -13,7 +13,8 @@ import psutil
 from dpa_core.serving.state.opening import open_state
 from dpa_core.serving.state.spend import daily_spend
 from tests import marketplace
-from tests.ad_server import eventually, free_ports, promote, served, stored
+from tests.ad_server import eventually, promote, served, stored
+from tests.servers.programs import free_port
 
 WOMAN = {"age": 22, "gender": "f"}
 BUDGETED = marketplace.CAMPAIGNS.replace(
@@ -61,7 +62,7 @@ class Traffic:
 def test_under_load_swaps_fail_no_request_and_a_kill_loses_no_event_and_overruns_no_budget(tracked):
     marketplace.fill(tracked, BUDGETED)
     promote(tracked, "lookalike", 0), promote(tracked, "click", 0)
-    (port,) = free_ports(1)
+    port = free_port()
     traffic = Traffic(f"http://127.0.0.1:{port}")
     with ThreadPoolExecutor(6) as pool:
         try:
@@ -73,9 +74,7 @@ def test_under_load_swaps_fail_no_request_and_a_kill_loses_no_event_and_overruns
                 assert not traffic.failures
                 os.killpg(server.process.pid, signal.SIGKILL)
                 eventually(lambda: traffic.failures)
-            with served(
-                tracked, port=port, MLFLOW_TRACKING_URI=f"http://127.0.0.1:{free_ports(1)[0]}"
-            ) as server:
+            with served(tracked, port=port, MLFLOW_TRACKING_URI=f"http://127.0.0.1:{free_port()}") as server:
                 assert server.health()["champions"] == {"click": 3, "lookalike": 1}
                 eventually(lambda: server.health()["failing"] == ["Copying the champions"])
                 traffic.goes_on()
