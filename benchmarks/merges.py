@@ -1,13 +1,12 @@
 """Ways to merge 16 partitions' models, on simulated streams and without Spark. Tuning is off.
 
-python benchmarks/merges.py [--events N]
+python -m benchmarks.merges [--events N]
 """
 
 import argparse
 import io
 
-from planted import Stream, planted
-
+from benchmarks.planted import Stream, planted
 from dpa_core.offset.merging import merge
 from dpa_core.offset.model import OffsetModel
 from dpa_core.offset.replica import Replica

@@ -1,7 +1,7 @@
 """The click model on a `local-cluster` of two executors, beside one process. All data is simulated.
 
-python benchmarks/spark.py lift [--events N]     held-out lift, and a killed executor
-python benchmarks/spark.py costs [--events N]    CPU seconds by stage, in the paper's shape
+python -m benchmarks.spark lift [--events N]     held-out lift, and a killed executor
+python -m benchmarks.spark costs [--events N]    CPU seconds by stage, in the paper's shape
 """
 
 import argparse
@@ -13,12 +13,12 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import paper_shape
 import polars as pl
-from executors import cpu_seconds, kill_an_executor
-from measuring import scratch_workspace
-from planted import Stream, planted
 
+from benchmarks import paper_shape
+from benchmarks.executors import cpu_seconds, kill_an_executor
+from benchmarks.measuring import scratch_workspace
+from benchmarks.planted import Stream, planted
 from dpa_core.clock import DAY, MINUTE, to_datetime
 from dpa_core.feeds.ingest import ingest_frame
 from dpa_core.models.checkpoint import Checkpoint

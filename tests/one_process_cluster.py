@@ -1,4 +1,4 @@
-"""The core's cluster in this process, as unkind as Spark may be: parcels come in a random order."""
+"""The core's cluster in this process, as unkind as Spark may be: parcels come in pieces, in any order."""
 
 import random
 from collections import defaultdict
@@ -20,7 +20,8 @@ class Places:
         for place in range(self.count):
             for parcel in work(self.workspace, place, self._at(place)):
                 assert parcel.place == NOTES or 0 <= parcel.place < count
-                sent[parcel.place].append(parcel)
+                halves = parcel.rows.iter_slices(len(parcel.rows) // 2 + 1)
+                sent[parcel.place] += [parcel._replace(rows=rows) for rows in halves] or [parcel]
         return replace(self, count=count, parcels=sent)
 
     def beside(self, other):

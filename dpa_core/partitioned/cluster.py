@@ -1,6 +1,7 @@
 """What is asked of a cluster: numbered places, work that runs at each, and parcels of rows between them.
 
-Work may be run again at any time, and its parcels come in any order. Neither may change its result.
+Work may be run again at any time, and its parcels may come in pieces, in any order. None of that may change
+its result.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

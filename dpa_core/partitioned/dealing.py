@@ -62,8 +62,9 @@ def _label(slicer: Slicer, stretch: Stretch, delays: Delays) -> Places:
     exposure = recipe.follow(delays, stretch, pl.concat(note.rows for note in read_notes(matched)))
 
     def label(workspace: Workspace, number: int, parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        (due,), own = parcels, slices.recipe(brief.recipe(workspace), number, ())
-        for events in own.examples(stretch, due.rows, exposure, columns):
+        due = pl.concat(parcel.rows for parcel in parcels)
+        own = slices.recipe(brief.recipe(workspace), number, ())
+        for events in own.examples(stretch, due, exposure, columns):
             yield from by_user(
                 events["timestamp", "_time", "_key", *_OUTCOME, *columns], _EXAMPLES, partitions
             )

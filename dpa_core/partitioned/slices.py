@@ -40,8 +40,8 @@ class Slices:
         edges: set[int] = set()
         for selection in selections:
             groups = group_sizes(store, kind, selection)
-            size = np.clip(groups["rows"].sum() // partitions + 1, FEWEST_ROWS, MOST_ROWS)
-            number = (pl.col("rows").cum_sum() - pl.col("rows")) // int(size)
+            size = min(max(int(groups["rows"].sum()) // partitions + 1, FEWEST_ROWS), MOST_ROWS)
+            number = (pl.col("rows").cum_sum() - pl.col("rows")) // size
             edges.update(groups.filter(number.diff() > 0)["first_time"])
         return cls(tuple(sorted(edges)))
 

@@ -38,7 +38,8 @@ def locate(store: EventStore, kind: str, event_ids: pl.Series, selection: Select
         indexes = [name for name in connection.scalars(named) if name]
         unindexed = listed_groups(connection, store.files, *selected, _FILE.id_index.is_(None))
         places, groups = matches_in_indexes(store.files, indexes, stable_hash(event_ids))
-        hits, spans = np.unique(groups).tolist(), []
+        hits = np.unique(groups).tolist()
+        spans: list[tuple[int, ...]] = []
         query = (
             sa.select(_GROUP.id, _GROUP.first_time, _GROUP.last_time).select_from(_LISTED).where(*selected)
         )

@@ -5,21 +5,18 @@ import os
 import sys
 from contextlib import ExitStack
 
-from py4j.protocol import Py4JJavaError
 from pyspark import SparkConf, SparkContext
-from pyspark.errors import PySparkRuntimeError
 
-from dpa_core.errors import Unavailable
 from dpa_core.partitioned.settings import SparkSettings
-from dpa_tasks.spark.places import cause_of
+from dpa_tasks.spark.places import explaining
 
 logger = logging.getLogger(__name__)
 
+_NOT_STARTED = "Spark did not start: {}. Check [spark] in dpa.toml, and that Java 17 or later is installed."
 _DEFAULTS = {
     "spark.app.name": "dpa-click",
     "spark.ui.enabled": "false",  # it would listen on every interface, with no password
     "spark.ui.showConsoleProgress": "false",
-    "spark.log.level": "ERROR",
     "spark.locality.wait": "0",  # a round's examples are few beside its models, which are in the store
     "spark.executorEnv.POLARS_MAX_THREADS": "1",  # a task has one core
 }
@@ -44,12 +41,7 @@ def spark_context(settings: SparkSettings, holder: ExitStack) -> SparkContext:
         conf[key] = str(value).lower() if isinstance(value, bool) else str(value)
     os.environ["PYSPARK_PYTHON"] = settings.python or os.environ.get("PYSPARK_PYTHON", sys.executable)
     logger.info("click: starting Spark, for %d partitions", settings.partitions)
-    try:
+    with explaining(_NOT_STARTED):
         context = SparkContext(conf=SparkConf().setMaster(settings.master).setAll(list(conf.items())))
-    except (Py4JJavaError, PySparkRuntimeError) as error:
-        raise Unavailable(
-            f"Spark did not start: {cause_of(error)}. Check [spark] in dpa.toml, and that Java 17 or later "
-            "is installed. Nothing was changed."
-        ) from None
     holder.callback(context.stop)
     return context

@@ -1,5 +1,6 @@
 """On one real cluster of two executor processes. benchmarks/spark.py does the same at a larger size."""
 
+import sys
 from contextlib import ExitStack
 from itertools import count
 
@@ -36,8 +37,7 @@ def context():
 
     conf = {f"spark.{part}.extraJavaOptions": QUICK_JVM for part in ("driver", "executor")}
     with ExitStack() as holder, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYSPARK_PYTHON", "set by the settings")
-        patch.delenv("PYSPARK_PYTHON")  # and so put back afterwards
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         yield spark_context(SparkSettings(master=MASTER, conf=conf), holder)
 
@@ -87,19 +87,6 @@ def test_sixteen_partitions_keep_the_lift(stream, train):
     assert stream.lift_of(train(untuned + on_spark(16))) > 0.95 * stream.lift_of(train(untuned)) > 0.05
 
 
-def test_a_killed_executor_changes_nothing(context, train, two_partitions, monkeypatch):
-    merges, merge, killed = count(), tutor.merge, []
-
-    def merge_and_kill(*arguments):
-        if next(merges) == 0:  # other candidates are training now
-            killed.append(kill_an_executor())
-        merge(*arguments)
-
-    monkeypatch.setattr(tutor, "merge", merge_and_kill)
-    np.testing.assert_array_equal(train(on_spark(2)), two_partitions)
-    assert killed
-
-
 def test_executors_derive_the_same_history_from_postgresql_and_s3(
     context, shared_workspace, s3_server, monkeypatch
 ):
@@ -112,7 +99,8 @@ def test_executors_derive_the_same_history_from_postgresql_and_s3(
         context, "environment", context.environment | s3_server.environment | {"PGPASSWORD": PASSWORD}
     )
 
-    alone, dealt = examples_both_ways(workspace, run_id, spark._cluster(workspace))
+    with spark.sharing_spark():
+        alone, dealt = examples_both_ways(workspace, run_id, spark._cluster(workspace))
     assert alone["ctr_advertiser_top"].n_unique() > 2
     assert_frame_equal(dealt.drop("_partition"), alone, check_row_order=False, check_exact=True)
     assert advance(workspace, "click", 2 * WINDOW).events == 3000
@@ -130,3 +118,16 @@ def test_an_executors_error_is_one_line_and_nothing_is_lost(workspace):
     aside.rename(file)
     pipeline.train(workspace, run_id)
     assert workspace.ledger("click").head().events == 10
+
+
+def test_a_killed_executor_changes_nothing(context, train, two_partitions, monkeypatch):
+    merges, merge, killed = count(), tutor.merge, []
+
+    def merge_and_kill(*arguments):
+        if next(merges) == 0:  # other candidates are training now
+            killed.append(kill_an_executor())
+        merge(*arguments)
+
+    monkeypatch.setattr(tutor, "merge", merge_and_kill)
+    np.testing.assert_array_equal(train(on_spark(2)), two_partitions)
+    assert killed
