@@ -52,12 +52,10 @@ class Reader(ExitStack):
         # Whatever address a page gives, curl reaches only our own server.
         (home / ".curlrc").write_text(f'fail\nsilent\nshow-error\nconnect-to = "::127.0.0.1:{self._port}"\n')
 
-    def follow(self, page, *, until=None, **variables):
+    def follow(self, page, **variables):
         """Gives the last block's output. A `text` block right after commands is a part of what they print."""
         steps = []
         for block, after in pairwise([*blocks(page), Block("", "")]):
-            if until and until in block.text:
-                break
             if block.script:
                 steps.append((block.script, after.text if after.language == "text" else ""))
         self.type(

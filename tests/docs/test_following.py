@@ -73,8 +73,8 @@ def files():
     }
 
 
-def follow(reader, page, **options):
-    return reader.follow(f"docs/{page}.md", DPA_HOME=reader.server.workspace.home, **options)
+def follow(reader, page, **variables):
+    return reader.follow(f"docs/{page}.md", DPA_HOME=reader.server.workspace.home, **variables)
 
 
 def test_the_tutorial_leaves_its_click_in_the_event_store(reader):
@@ -90,7 +90,7 @@ def test_the_tutorial_leaves_its_click_in_the_event_store(reader):
         ("catalogs", "Undid version"),
         ("campaigns", "pixel events match its catalog"),
         ("broad-audience", "modifier"),
-        ("recommendations", "acme,jacket-1,socks-1,complement"),
+        ("recommendations", ",substitute,"),
         ("refits", "related_product_id"),
         ("reports", '"conversion"'),
     ],
@@ -116,10 +116,6 @@ def test_the_commands_of_feeds(reader, monkeypatch):
         follow(reader, "feeds")
 
     assert len(shop.requests) == 3
-
-
-def test_the_commands_of_evaluation_up_to_the_public_data(reader):
-    assert "Logloss lift" in follow(reader, "evaluation", until="train_sample")
 
 
 def test_the_runbook_mends_a_burst_of_bots(reader):

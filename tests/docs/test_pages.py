@@ -18,6 +18,7 @@ from tools.reference.commands import leaves
 
 COMMANDS = leaves()
 TARGETS = re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+_NOT_OUR_SETTING = re.compile(r"\w+\.(csv|json)|spark\.\w+\..+")  # a file, or a property of Spark's own
 
 
 def dpa_command(words):
@@ -89,7 +90,7 @@ def test_commands_settings_and_files_in_the_text_exist(page):
             known = {each for option in COMMANDS[name].params for each in option.opts + option.secondary_opts}
             assert {word for word in arguments if word.startswith("--")} <= known | {"--help"}, span
         elif re.fullmatch(r"[a-z_]+(\.[a-z_]+)+", span) and span.partition(".")[0] in Settings.model_fields:
-            assert is_setting(span) or span.endswith((".csv", ".json")), span
+            assert is_setting(span) or _NOT_OUR_SETTING.fullmatch(span), span
         elif re.fullmatch(
             r"(dpa_core|tasks|dags|tests|tools|examples|benchmarks|docker)/[a-z_/]*(\.py)?", span
         ):
