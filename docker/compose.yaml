@@ -4,11 +4,15 @@
 # tests/cluster runs these commands and settings as plain processes. See docs/deployment.md.
 name: dpa
 
+x-server: &server
+  restart: unless-stopped
+  logging: {driver: local} # which rotates them
+
 x-dpa: &dpa
+  <<: *server
   image: dpa:local
   pull_policy: never
   init: true
-  restart: unless-stopped
   configs:
     - &settings {source: settings, target: /workspace/dpa.toml}
 
@@ -61,6 +65,7 @@ x-airflow-environment: &airflow-environment
   AIRFLOW__API__SECRET_KEY: ${AIRFLOW_SECRET_KEY:?run make_env.py}
   AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_JWT_SECRET:?run make_env.py}
   AIRFLOW__CELERY__BROKER_URL: redis://:${REDIS_PASSWORD}@redis:6379/1
+  AIRFLOW__CELERY__OPERATION_TIMEOUT: "30" # on a busy machine, its own second is too short to queue a task
   AIRFLOW__CELERY__WORKER_CONCURRENCY: "4"
   AIRFLOW__CORE__DAGS_FOLDER: /dags
   AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://api-server:8080/execution/
@@ -95,13 +100,13 @@ x-worker: &worker
 
 services:
   postgres:
+    <<: *server
     image: postgres:18.6
     command: postgres -c listen_addresses=0.0.0.0 -c port=5432 -c max_connections=200
     environment:
       PGDATA: /var/lib/postgresql/18/docker
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make_env.py}
     volumes: [postgres:/var/lib/postgresql]
-    restart: unless-stopped
     healthcheck: {<<: *check, test: pg_isready --dbname postgresql://postgres@127.0.0.1:5432}
 
   databases:
@@ -118,27 +123,27 @@ services:
       postgres: {condition: service_healthy}
 
   redis:
+    <<: *server
     image: redis:8.8.0
-    command: redis-server --bind 0.0.0.0 --port 6379 --dir /data --appendonly yes --requirepass ${REDIS_PASSWORD}
+    command: >-
+      redis-server --bind 0.0.0.0 --port 6379 --dir /data --appendonly yes --zset-max-listpack-value 256
+      --requirepass ${REDIS_PASSWORD}
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}
     volumes: [redis:/data]
-    restart: unless-stopped
     healthcheck: {<<: *check, test: redis-cli -e -h 127.0.0.1 -p 6379 ping}
 
   s3:
-    image: chrislusf/seaweedfs:4.18
+    <<: *server
+    image: chrislusf/seaweedfs:4.09 # 4.12 to 4.20 keep a core busy after five minutes
     entrypoint: weed
     # Its master, volume server and filer ask for no keys, so they listen only inside the container.
     command: >-
       server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.peers=none -master.telemetry=false
       -master.port=9333 -master.volumeSizeLimitMB=1024 -volume.port=9340 -volume.max=1000 -filer.port=8888
       -s3 -s3.ip.bind=0.0.0.0 -s3.port=8333 -s3.port.iceberg=0
-    environment:
-      <<: *s3-keys
-      WEED_MASTER_VOLUME_GROWTH_COPY_1: "1" # or the first writes wait for seven volumes
+    environment: *s3-keys
     volumes: [s3:/data]
-    restart: unless-stopped
     stop_grace_period: 30s
     healthcheck: {<<: *check, test: wget -q -O /dev/null http://127.0.0.1:8333/healthz}
 
