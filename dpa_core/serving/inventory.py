@@ -54,6 +54,8 @@ class Inventory:
     """Each with its advertiser's id and its own. A campaign's number is its place here."""
     modifiers: Sequence[Mapping[str, float]]
     """By campaign and type. Only broad campaigns have any."""
+    catalogs: Mapping[str, Edition]
+    """By advertiser, those that are on the shelves."""
     shelves: Shelves
     offers: Offers
     locations: Mapping[str, LocationFeed]
@@ -87,7 +89,8 @@ class Inventory:
             for owner, edition in editions.live("locations", version).items()
         }
 
-        shelves = Shelves.load(catalogs, catalogs.live(version), previous.shelves if previous else None)
+        live = catalogs.live(version)
+        shelves = Shelves.load(catalogs, live, previous.shelves if previous else None)
         same = previous if previous and previous.shelves is shelves else None
         kinds, titles, texts = (
             (same.kinds, same.blocked_titles, same.texts) if same else (Kinds(shelves), {}, ())
@@ -103,7 +106,7 @@ class Inventory:
             [(owner, book.advertisers[owner], campaign) for owner, _, campaign in campaigns]
         )
         return cls(
-            *(version, bid_change, tables, book, campaigns, modifiers, shelves, offers),
+            *(version, bid_change, tables, book, campaigns, modifiers, live, shelves, offers),
             *(locations, rules, pages, kinds, titles, texts),
         )
 

@@ -35,17 +35,19 @@ class ShopIds:
         self._names: dict[str, _Names] = {}
         self._lock = threading.Lock()
 
-    def of(self, products: list[tuple[str, str]], now: int) -> list[str]:
-        """From pairs of an advertiser and the id that its pixel sent."""
+    def of(self, products: list[tuple[str, str]], editions: Mapping[str, Edition], now: int) -> list[str]:
+        """From pairs of an advertiser and its pixel's id. The ledger is not asked, as it may be down."""
         events = pl.DataFrame(products, ["advertiser_id", "product_id"], orient="row").with_columns(
             timestamp=now
         )
         with self._lock:
-            mapped = to_catalog_ids(events, self.rules, lambda name: self._near(name, events["product_id"]))
+            mapped = to_catalog_ids(
+                events, self.rules, lambda name: self._near(name, editions.get(name), events["product_id"])
+            )
         return mapped["product_id"].to_list()
 
-    def _near(self, advertiser: str, sent: pl.Series) -> pl.LazyFrame | None:
-        if not (edition := self._catalogs.live().get(advertiser)):
+    def _near(self, advertiser: str, edition: Edition | None, sent: pl.Series) -> pl.LazyFrame | None:
+        if not edition:
             return None
         if advertiser not in self._names or self._names[advertiser].edition != edition.number:
             self._names[advertiser] = _Names(self._catalogs, edition, self.rules[advertiser])

@@ -38,13 +38,15 @@ def move_state(workspace: Workspace) -> bool:
         drain(old, store, currency)
         for mark in (None, *MARKS):
             new.note_settled(mark, old.counted(mark, now), now)
-        spend = old.spend_rows()
-        for start in range(0, len(spend), new.rows_per_commit):
-            new.commit(_add_spend, spend[start : start + new.rows_per_commit], now)
-        drain(new, store, currency)  # which saves the spend in the ledger
         follow(new, workspace.described_events(), now)
+        spend = old.spend_rows()
+        if not new.saved.fact(moved := _name(spend)):  # or a Redis that was emptied since would get it twice
+            for start in range(0, len(spend), new.rows_per_commit):
+                new.commit(_add_spend, spend[start : start + new.rows_per_commit], now)
+        drain(new, store, currency)  # which saves the spend in the ledger
         if new.generation != generation:
             raise Unavailable("Redis was restarted during the move. Nothing is lost. Run `dpa move` again.")
+        new.saved.note(moved, str(now))
         for name in SECRETS:
             if secret := old.folder.read_secret(name):
                 new.saved.note(name, secret)
@@ -63,7 +65,11 @@ def _keep_others_out(state: EmbeddedState) -> None:
         ) from None
 
 
+def _name(spend: Sequence[Row]) -> str:
+    return f"moved {sha256(to_json(spend)).hexdigest()}"
+
+
 def _add_spend(transaction: Transaction, rows: Sequence[Row], now: int) -> None:
-    if transaction.is_first(f"moved {sha256(to_json(rows)).hexdigest()}", now + _REPEATABLE_FOR, now):
+    if transaction.is_first(_name(rows), now + _REPEATABLE_FOR, now):
         for row in rows:
             transaction.count([row[0]], [tuple(row[1:6])], dict(zip(COUNTS, row[6:], strict=True)))

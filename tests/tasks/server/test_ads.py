@@ -55,11 +55,12 @@ def test_a_shop_event_retargets_at_once_and_a_purchase_ends_that(server):
     assert leader(server.ads({"id": "ann"}, floor_price=0.7)) == ("shoes", "cross_sell", "p3")
 
 
-def test_a_pixel_with_ids_of_its_own_retargets_at_once(market):
+def test_a_pixel_with_ids_of_its_own_retargets_at_once_with_no_word_from_the_ledger(market, monkeypatch):
     configure(market, '[advertisers.shoes]\npixel_id_prefix = "wc_"\npixel_id_ignore_case = true')
-    with InProcess(market) as server:
-        server.report(action="view", advertiser_id="shoes", product_id="wc_P1", user_id="ann")
-        assert leader(server.ads({"id": "ann"})) == ("shoes", "retargeting", "p1")
+    server = InProcess(market)
+    monkeypatch.setattr(server.workspace.database, "read", None)
+    server.report(action="view", advertiser_id="shoes", product_id="wc_P1", user_id="ann")
+    assert leader(server.ads({"id": "ann"})) == ("shoes", "retargeting", "p1")
     assert stored(market, "pixel", "product_id")["product_id"].to_list() == ["wc_P1"]
 
 

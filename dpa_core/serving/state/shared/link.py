@@ -52,6 +52,8 @@ class Link:
         try:
             yield self._client
         except redis.RedisError as error:
+            # After a failover the name leads elsewhere, but the old primary keeps its connections open.
+            self._client.connection_pool.disconnect(inuse_connections=False)
             reason = " ".join(str(error).split())
             reason = reason.replace(self._password, "***") if self._password else reason
             self.trouble = trouble = (

@@ -36,11 +36,14 @@ class Status(NamedTuple):
     """Its run id, and how many keys it has evicted."""
     about: Mapping[str, str]
 
+    @property
+    def generation(self) -> str | None:
+        """None until this server has been restored."""
+        return self.about["generation"] if self.about.get("server") == self.server else None
+
     def is_current(self, saved: Saved) -> bool:
         """A Redis that the workspace has left and come back to has lost nothing, but is behind."""
-        return self.about.get("server") == self.server and self.about["generation"] == saved.fact(
-            "generation"
-        )
+        return self.generation is not None and self.generation == saved.fact("generation")
 
     @property
     def whole(self) -> bool:
@@ -63,7 +66,7 @@ def restore(link: Link, saved: Saved, store: EventStore, tracked_for: int, now: 
     """Under the journal's lock. If it is cut short, Redis stays untrusted, and it is safe to repeat."""
     if (status := read_status(link)).is_current(saved):
         return status
-    generation, batch, spend = secrets.token_hex(8), store.newest_batch(), saved.spend()
+    generation, batch, spend = secrets.token_hex(8), saved.batch(), saved.spend()
     if spend or status.about:
         evicted = (
             "" if status.server.endswith(" 0") else " It evicts keys: set maxmemory-policy to noeviction."

@@ -30,16 +30,15 @@ class Saved:
 
     def note(self, name: str, value: str) -> None:
         with self._database.write() as connection:
-            connection.execute(serving_facts.delete().where(_FACT.name == name))
-            connection.execute(serving_facts.insert().values(name=name, value=value))
+            _note(connection, name, value)
 
     def stored(self, generation: str) -> int:
         """The commits of that generation, up to this one, are in the event store and the ledger."""
         return int(self.fact(f"stored {generation}") or 0)
 
-    def note_stored(self, generation: str, change: int) -> None:
-        if change > self.stored(generation):
-            self.note(f"stored {generation}", str(change))
+    def batch(self) -> int:
+        """The ad server's events are in the saved spend up to this batch, and no further."""
+        return int(self.fact("batch") or 0)
 
     def has_spend(self) -> bool:
         with self._database.read() as connection:
@@ -49,12 +48,23 @@ class Saved:
         with self._database.read() as connection:
             return connection.execute(serving_spend.select()).all()
 
-    def save_spend(self, rows: Sequence[Row]) -> None:
-        if named := [dict(zip(serving_spend.c.keys(), row, strict=True)) for row in rows]:
-            same = [column == sa.bindparam(column.name) for column in serving_spend.primary_key]
-            with self._database.write() as connection:
+    def note_drain(self, generation: str, change: int, batch: int, spend: Sequence[Row]) -> None:
+        """All or nothing, so that after a loss each report is either in this spend or sent again."""
+        if change <= self.stored(generation):
+            return
+        named = [dict(zip(serving_spend.c.keys(), row, strict=True)) for row in spend]
+        same = [column == sa.bindparam(column.name) for column in serving_spend.primary_key]
+        with self._database.write() as connection:
+            if named:
                 connection.execute(serving_spend.delete().where(*same), named)
                 connection.execute(serving_spend.insert(), named)
+            _note(connection, f"stored {generation}", str(change))
+            _note(connection, "batch", str(batch))
+
+
+def _note(connection: sa.Connection, name: str, value: str) -> None:
+    connection.execute(serving_facts.delete().where(_FACT.name == name))
+    connection.execute(serving_facts.insert().values(name=name, value=value))
 
 
 def _fact(connection: sa.Connection, name: str) -> str | None:

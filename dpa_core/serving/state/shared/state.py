@@ -72,13 +72,15 @@ class SharedState(State):
         return results
 
     def mend(self) -> None:
-        self.spool.drop_stored(self.saved.stored)
-        if not (status := read_status(self.link)).is_current(self.saved):
+        if (status := read_status(self.link)).generation == self.generation:
+            self._resend()  # at once, as all that follows needs the ledger, which may be down
+        if not status.is_current(self.saved):
             tracked_for = int(self._workspace.settings.serving.tracking_hours * clock.HOUR)
             with self.lock("journal"):
                 status = restore(self.link, self.saved, self._workspace.events, tracked_for, clock.now())
+        self.spool.drop_stored(self.saved.stored)
         self.generation = status.about.get("generation", "")
-        self.spool.resend(self.generation, lambda calls: self._record(calls)[1])
+        self._resend()
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         return self._workspace.database.lock(f"serving-{name}")
@@ -108,23 +110,21 @@ class SharedState(State):
             return int(client.xlen(f"{self.link.prefix}journal"))
 
     def take_waiting(self, most: int) -> Iterator[list[tuple[str, Event]]]:
-        """Spend is saved before its events are stored, so whatever fails in between, it never errs low."""
+        """The ledger learns of it last, in one write. Until then the spools answer for all of it."""
         generation, change, newest, spend = read_unsaved(self.link)
-        pages = list(read_journal(self.link, "XRANGE", "-", newest, most)) if newest else []
-        self.saved.save_spend(spend)
-        while pages:
+        while newest and (pages := list(read_journal(self.link, "XRANGE", "-", newest, most))):
             yield [event for _, events in pages for event in events]
             time, _, number = pages[-1][0].partition("-")
             trim = ("XTRIM", "journal", "MINID", f"{time}-{int(number) + 1}")
             self.link.apply_while("generation", generation, [trim])
-            pages = list(read_journal(self.link, "XRANGE", "-", newest, most))
+        batch = self._workspace.events.newest_batch()
+        self.saved.note_drain(generation, change, batch, spend)
+        self.spool.drop_stored(self.saved.stored)
         done: list[Command] = [
             ("ZREMRANGEBYSCORE", "unsaved", "-inf", str(change)),
-            ("HSET", "about", "batch", str(self._workspace.events.newest_batch())),
+            ("HSET", "about", "batch", str(batch)),
         ]
         self.link.apply_while("generation", generation, done)
-        self.saved.note_stored(generation, change)
-        self.spool.drop_stored(self.saved.stored)
 
     def newest_waiting(self, kinds: Collection[str], most: int) -> list[tuple[str, Event]]:
         pages = read_journal(self.link, "XREVRANGE", "+", "-", most)
@@ -181,6 +181,9 @@ class SharedState(State):
     def _apply(self, commands: Iterable[Command]) -> None:
         for some in in_parts(commands):
             self.link.apply(some)
+
+    def _resend(self) -> None:
+        self.spool.resend(self.generation, lambda calls: self._record(calls)[1])
 
     def _record(self, calls: Sequence[Call]) -> tuple[list[Any], Receipt]:
         return self._commit(lambda transaction: record_all(transaction, calls))

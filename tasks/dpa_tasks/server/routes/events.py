@@ -91,7 +91,10 @@ async def _catalog_ids(runtime: Runtime, reported: Sequence[tuple[str, Event]]) 
         for place, (kind, event) in enumerate(reported)
         if kind == "pixel" and event["advertiser_id"] in runtime.shop_ids.rules
     }
-    found = await asyncio.to_thread(runtime.shop_ids.of, list(sent.values()), clock.now()) if sent else []
+    if not sent:
+        return {}
+    editions = runtime.delivery.engine.inventory.catalogs
+    found = await asyncio.to_thread(runtime.shop_ids.of, list(sent.values()), editions, clock.now())
     return dict(zip(sent, found, strict=True))
 
 

@@ -1,15 +1,18 @@
 """What only Redis can do: be down, lose what it had, and be shared with others."""
 
+import socket
+
 import pytest
 
 from dpa_core import clock
 from dpa_core.errors import DpaError, Unavailable
 from dpa_core.serving.buckets import EVERYONE, Bucket
+from dpa_core.serving.state import journal
 from dpa_core.serving.state.following import follow
 from dpa_core.serving.state.history import read_profile
 from dpa_core.serving.state.interface import Call, Deferred
 from dpa_core.serving.state.moving import move_state
-from dpa_core.serving.state.opening import open_state
+from dpa_core.serving.state.opening import open_shared, open_state
 from dpa_core.serving.state.spend import Budget, daily_spend
 from dpa_core.serving.state.spend_reader import SpendReader
 from dpa_core.serving.state.tracking import Charge, record_bill, record_click, record_impression
@@ -144,6 +147,61 @@ def test_a_commit_whose_reply_is_lost_counts_once(workspace, own_redis):
     assert (totals(state), daily_spend(state)["exchange_micros"].sum(), state.waiting()) == ((1, 0, 0), 7, 1)
 
 
+@pytest.mark.parametrize("stored_kinds", [0, 1, 2])
+def test_a_drain_that_is_cut_short_before_redis_is_emptied_bills_nothing_twice(
+    workspace, own_redis, stored_kinds
+):
+    workspace, state = opened(workspace, own_redis.url)
+    click(state, 1), store_served_events(workspace)
+    click(state, 2), state.record([Call(record_bill, (ticket(2), 7, clock.now()))])
+    ingest, steps = journal.ingest_frame, iter(range(stored_kinds))
+
+    def failing(store, kind, *others):
+        if next(steps, None) is None:
+            raise Unavailable("The files are away.")
+        ingest(store, kind, *others)
+        if kind == "clicks":
+            own_redis.client.flushdb()
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Unavailable):
+        patch.setattr(journal, "ingest_frame", failing)
+        store_served_events(workspace)
+    own_redis.client.flushdb()
+
+    assert (costs(workspace), totals(state), click(state, 1)) == ([10, 10], (2, 2, 20), None)
+    assert daily_spend(state)["exchange_micros"].sum() == 7
+
+
+def test_clicks_that_redis_missed_are_billed_while_the_ledger_is_down(workspace, redis_server, monkeypatch):
+    workspace, state = opened(workspace, redis_server.url)
+    state.link.trouble = "It is slow."
+    with pytest.raises(Deferred):
+        click(state, 1, total=15)
+
+    def down():
+        raise Unavailable("The ledger is down.")
+
+    monkeypatch.setattr(workspace.database, "read", down)
+    with pytest.raises(Unavailable, match="ledger"):
+        state.mend()
+    state.link.probe()
+    assert click(state, 2, total=15) == Charge(5, 5)
+
+
+def test_after_a_failover_the_new_primary_is_found_by_its_name(
+    workspace, own_redis, redis_server, monkeypatch
+):
+    _, state = opened(workspace, own_redis.url)
+    click(state, 1)
+    own_redis.client.replicaof("127.0.0.1", redis_server.port)
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, _, *how: resolve(host, redis_server.port, *how))
+    with pytest.raises(Unavailable, match="read only"):
+        state.link.probe()
+    state.mend(), state.link.probe()
+    assert (click(state, 2), totals(state)) == (Charge(10, 0), (2, 2, 20))
+
+
 def test_a_full_redis_counts_as_down_and_can_still_be_drained(workspace, own_redis):
     workspace, state = opened(workspace, own_redis.url)
     click(state, 1)
@@ -184,8 +242,12 @@ def test_an_embedded_state_is_refused_until_it_is_moved_and_then_goes_on(workspa
     old.close()
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("dpa_core.serving.state.moving.follow", lambda *_: 1 / 0)
+        patch.setattr("dpa_core.serving.state.shared.saved.Saved.note_drain", lambda *_: 1 / 0)
         move_state(workspace)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("dpa_core.serving.state.folder.Folder.read_secret", lambda *_: 1 / 0)
+        move_state(workspace)
+    redis_server.client.delete(*redis_server.client.keys(f"{open_shared(workspace).link.prefix}*"))
     assert (move_state(workspace), move_state(workspace)) == (True, False)
 
     assert not list(workspace.home.glob("serving/state.db*"))
