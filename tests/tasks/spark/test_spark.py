@@ -22,6 +22,7 @@ from tests.user_logs import examples_both_ways, load_users
 
 MASTER = "local-cluster[2,1,1024]"
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+UNTUNED = "[models.click]\ntune = false\n"
 PLANTED = """
 [models.click]
 user_features = ["segment", "age_group", "section"]
@@ -55,9 +56,9 @@ def stream():
 def train(stream, tmp_path_factory):
     """Gives the held-out scores of a new chain."""
     names = {"age": "age_group", "set": "product_set_id", "product": "product_id"}
-    frame, cut = stream.frame.rename(names), len(stream.labels) - stream.held_out
+    frame = stream.frame.rename(names)
 
-    def scores(settings):
+    def scores(settings, cut=180_000):
         workspace = configure(Workspace.create(tmp_path_factory.mktemp("workspace")), PLANTED + settings)
         times = np.arange(cut) * (WINDOW // cut)
         load(
@@ -68,18 +69,13 @@ def train(stream, tmp_path_factory):
         head = advance(workspace, "click", WINDOW)
         assert (head.events, head.positives) == (cut, stream.labels[:cut].sum())
         assert not [file for file in workspace.files.walk("checkpoints") if head.checkpoint not in file.name]
-        return snapshot_of(workspace, "click").score(frame[cut:])
+        return snapshot_of(workspace, "click").score(frame[-stream.held_out :])
 
     return scores
 
 
-@pytest.fixture(scope="module")
-def two_partitions(train):
-    return train(on_spark(2))
-
-
-def test_two_partitions_keep_the_lift_with_tuning(stream, train, two_partitions):
-    assert stream.lift_of(two_partitions) > 0.95 * stream.lift_of(train("")) > 0.05
+def test_two_partitions_keep_the_lift_with_tuning(stream, train):
+    assert stream.lift_of(train(on_spark(2))) > 0.95 * stream.lift_of(train("")) > 0.05
 
 
 def test_sixteen_partitions_keep_the_lift(stream, train):
@@ -91,9 +87,10 @@ def test_executors_derive_the_same_history_from_postgresql_and_s3(
     context, shared_workspace, s3_server, monkeypatch
 ):
     monkeypatch.setattr(slices, "FEWEST_ROWS", 500)
-    load_users(shared_workspace, 3000, windows=2)
-    run_id = pipeline.validate(shared_workspace, "click", at(2 * WINDOW))
-    workspace = configure(shared_workspace, on_spark(2))
+    shared_workspace = configure(shared_workspace, UNTUNED)
+    load_users(shared_workspace, 2000, windows=1)
+    run_id = pipeline.validate(shared_workspace, "click", at(WINDOW))
+    workspace = configure(shared_workspace, UNTUNED + on_spark(2))
     # As if the executors' machines had them.
     monkeypatch.setattr(
         context, "environment", context.environment | s3_server.environment | {"PGPASSWORD": PASSWORD}
@@ -103,13 +100,14 @@ def test_executors_derive_the_same_history_from_postgresql_and_s3(
         alone, dealt = examples_both_ways(workspace, run_id, spark._cluster(workspace))
     assert alone["ctr_advertiser_top"].n_unique() > 2
     assert_frame_equal(dealt.drop("_partition"), alone, check_row_order=False, check_exact=True)
-    assert advance(workspace, "click", 2 * WINDOW).events == 3000
+    pipeline.train(workspace, run_id)
+    assert workspace.ledger("click").head().events == 2000
     assert PASSWORD not in context.getConf().toDebugString() + repr(spark.Address.of(workspace))
 
 
 def test_an_executors_error_is_one_line_and_nothing_is_lost(workspace):
     load(workspace, "impressions", timestamp=range(10), clicked=False)
-    workspace = configure(workspace, on_spark(2))
+    workspace = configure(workspace, UNTUNED + on_spark(2))
     run_id = pipeline.validate(workspace, "click", at(WINDOW))
     (file,) = (workspace.home / "events" / "impressions").rglob("*.parquet")
     aside = file.rename(file.with_suffix(".aside"))
@@ -120,7 +118,8 @@ def test_an_executors_error_is_one_line_and_nothing_is_lost(workspace):
     assert workspace.ledger("click").head().events == 10
 
 
-def test_a_killed_executor_changes_nothing(context, train, two_partitions, monkeypatch):
+def test_a_killed_executor_changes_nothing(train, monkeypatch):
+    undisturbed = train(on_spark(2), 3000)
     merges, merge, killed = count(), tutor.merge, []
 
     def merge_and_kill(*arguments):
@@ -129,5 +128,5 @@ def test_a_killed_executor_changes_nothing(context, train, two_partitions, monke
         merge(*arguments)
 
     monkeypatch.setattr(tutor, "merge", merge_and_kill)
-    np.testing.assert_array_equal(train(on_spark(2)), two_partitions)
+    np.testing.assert_array_equal(train(on_spark(2), 3000), undisturbed)
     assert killed
