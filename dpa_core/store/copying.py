@@ -1,9 +1,11 @@
 """An embedded workspace's files and rows, copied to shared stores under the same names and numbers."""
 
+import re
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,6 +19,7 @@ from dpa_core.store.schema.events import batches, tombstones
 
 _ROWS_AT_ONCE = 5000
 _FILES_AT_ONCE = 8
+_WAITING = re.compile("inbox/(?!done/|refused/)")
 
 
 def holds_data(database: Database) -> bool:
@@ -54,12 +57,22 @@ def copy_files(source: FileStore, target: FileStore) -> int:
                 shutil.copyfileobj(old, new)
 
     with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
-        list(pool.map(copy, [file for file in files if not file.name.startswith("inbox/")]))
-    # Updates that wait in the inbox are loaded in the order in which they were written.
-    for file in sorted(files, key=lambda file: file.written_at):
-        if file.name.startswith("inbox/"):
-            copy(file)
+        list(pool.map(copy, [file for file in files if not _WAITING.match(file.name)]))
+    for file in _in_turn(file for file in files if _WAITING.match(file.name)):
+        copy(file)
     return len(files)
+
+
+def _in_turn(waiting: Iterable[StoredFile]) -> Iterator[StoredFile]:
+    """A kind's files are loaded by time and then by name, and a bucket's times are whole seconds."""
+    by_time = sorted(waiting, key=lambda file: (file.name.split("/")[1], file.written_at, file.name))
+    for _, files in groupby(by_time, lambda file: file.name.split("/")[1]):
+        previous = ""
+        for file in files:
+            if file.name < previous:
+                time.sleep(1)
+            yield file
+            previous = file.name
 
 
 def copy_rows(source: Database, target: Database) -> int:
@@ -70,7 +83,7 @@ def copy_rows(source: Database, target: Database) -> int:
             raise DpaError(f"Data was loaded into {target.name} meanwhile. Stop what did, and empty it.")
         for table in reversed(metadata.sorted_tables):
             new.execute(table.delete())  # what runs with nothing to train have left
-        used = dict(old.exec_driver_sql("SELECT name, seq FROM sqlite_sequence").all())
+        used: dict[str, int] = dict(old.exec_driver_sql("SELECT name, seq FROM sqlite_sequence").all())
         for table in metadata.sorted_tables:
             for rows in old.execute(table.select()).mappings().partitions(_ROWS_AT_ONCE):
                 new.execute(table.insert(), [dict(row) for row in rows])

@@ -127,7 +127,9 @@ class Postgres(Database):
                 raise DpaError(f"{self.name} refused: {reason}. Let dpa's user own the schema dpa.") from None
             if isinstance(error.orig, psycopg.DataError | psycopg.errors.ProgramLimitExceeded):
                 raise DpaError(f"{self.name} cannot store a value: {reason}. Nothing was changed.") from None
-            if isinstance(error, sa.exc.OperationalError) or error.connection_invalidated:
+            if is_standby := isinstance(error.orig, psycopg.errors.ReadOnlySqlTransaction):
+                self._engine.dispose()  # after a failover, new connections may find the primary
+            if is_standby or isinstance(error, sa.exc.OperationalError) or error.connection_invalidated:
                 raise Unavailable(
                     f"{self.name} failed: {reason}. Check stores.database and the server, and try again."
                 ) from None

@@ -22,14 +22,14 @@ class StoreSettings(Section):
     def _is_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith(("postgresql://", "postgres://")):
             raise ValueError("it must look like postgresql://USER@HOST/NAME")
-        return url
+        return url or None  # an empty one would reach libpq's default server
 
     @field_validator("redis")
     @classmethod
     def _is_redis(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith(("redis://", "rediss://")):
             raise ValueError("it must look like redis://HOST:PORT/NUMBER")
-        return url
+        return url or None
 
     @model_validator(mode="after")
     def _go_together(self) -> Self:

@@ -9,7 +9,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from dpa_core.errors import Unavailable
 from dpa_core.store.database import BUSY_SECONDS, Busy, Database, create_tables
+from dpa_core.store.moved import has_moved
 
 DATABASE_FILE = "dpa.db"
 
@@ -17,7 +19,7 @@ DATABASE_FILE = "dpa.db"
 class Sqlite(Database):
     def __init__(self, home: Path) -> None:
         self.name = str(home / DATABASE_FILE)
-        self._locks = home / "locks"
+        self._home, self._locks = home, home / "locks"
         self._kept = threading.local()
         self._engine = sa.create_engine(
             sa.URL.create("sqlite", database=self.name),
@@ -38,6 +40,8 @@ class Sqlite(Database):
     def write(self) -> Iterator[sa.Connection]:
         with self._transaction() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if has_moved(self._home, DATABASE_FILE):
+                raise Unavailable(f"`dpa move` has moved {self.name} meanwhile. Start this process again.")
             yield connection
 
     @contextmanager

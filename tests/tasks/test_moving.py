@@ -1,15 +1,20 @@
 import json
+import os
 import shutil
 
 import numpy as np
 import pytest
+import requests
 
-from dpa_core.errors import DpaError
-from dpa_core.store.copying import copy_rows
+from dpa_core.errors import DpaError, Unavailable
+from dpa_core.store.copying import copy_files, copy_rows
 from dpa_core.workspace import Workspace
 from dpa_tasks import moving, pipeline
+from dpa_tasks.demo.traffic import DemoTraffic
 from dpa_tasks.moving import registry
-from dpa_tasks.registry.tracking import Tracking
+from dpa_tasks.pipeline.alias import release, roll_back
+from dpa_tasks.registry.tracking import Tracking, reaching_mlflow
+from dpa_tasks.server.champions import LocalChampions
 from tests.scenario import WINDOW, advance, at, score, steady
 from tests.servers.mlflow import running_mlflow
 from tests.servers.stores import put, shared_in
@@ -44,11 +49,6 @@ def interrupt(monkeypatch, module, name, after):
     monkeypatch.setattr(module, name, dying)
 
 
-@pytest.fixture
-def other_mlflow(tmp_path, _empty_mlflow_store, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{shutil.copy(_empty_mlflow_store, tmp_path)}")
-
-
 def test_a_workspace_goes_on_from_another_machine_as_if_it_had_stayed(
     tracked, dpa, tmp_path, postgres_url, s3_url, _empty_mlflow_store, monkeypatch
 ):
@@ -70,9 +70,16 @@ def test_a_workspace_goes_on_from_another_machine_as_if_it_had_stayed(
     assert "MLFLOW_TRACKING_URI" in dpa("move").stderr
     with running_mlflow(tmp_path / "server", _empty_mlflow_store) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url.replace("//", f"//{LOGIN}@"))
+        theirs = Tracking.connect(stayed)
+        theirs.registry_id("click")
+        theirs.client.create_model_version("dpa-click", "s3://b/m", tags={"moved_from": "2", "snapshot": "x"})
+        assert "one registry serves one workspace" in dpa("move").stderr
+        theirs.client.delete_registered_model("dpa-click")
+
         interrupt(monkeypatch, registry, "add_version", after=1)
         interrupt(monkeypatch, moving, "copy_rows", after=1)
-        assert [dpa("move").returncode for _ in range(3)] == [1, 1, 0]
+        tries = [dpa("move") for _ in range(3)]
+        assert [each.returncode for each in tries] == [1, 1, 0]
         assert "Nothing was left" in dpa("move").stdout
         shutil.rmtree(tracked.home / "moved")
         assert not list(tracked.home.rglob("*.db")) and not (tracked.home / "events").exists()
@@ -98,11 +105,53 @@ def test_a_workspace_goes_on_from_another_machine_as_if_it_had_stayed(
         )
         assert [dpa("rollback", "click").returncode for _ in range(2)] == [0, 0]
         assert new.champion("click") == 1
-        shown = [report, new.client.search_runs([new.experiment("click")]), findings, dpa("status")]
+        shown = [report, new.client.search_runs([new.experiment("click")]), findings, dpa("status"), tries]
         assert url in report.mlflow_url and LOGIN not in repr(shown)
+
+        with pytest.raises(DpaError, match="a simulation would replace them"):
+            DemoTraffic(Workspace.create(tmp_path / "demo"), at(0))
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{stayed.home / 'mlflow.db'}")
+    with pytest.raises(Unavailable, match="not the one"):
+        roll_back(worker, "click", None, "ann")
+    with pytest.raises(DpaError, match="not the one"):
+        LocalChampions(worker.home).update(worker)
+    assert worker.versions("click").last_move().pinned and worker.versions("click").champion().number == 1
+    release(worker, "click", "ann", new_registry=True)
+    assert worker.versions("click").newest() is None
 
     (tracked.home / "dpa.toml").write_text("")
     assert "has moved" in dpa("batches").stderr
+
+
+def test_mlflow_moves_only_to_a_server(dpa, tracked, shared_registry):
+    assert "must name a server" in dpa("move").stderr and (tracked.home / "mlflow.db").exists()
+
+
+@pytest.mark.parametrize("login", [LOGIN, "ann:with/slash"])
+def test_a_failed_upload_to_mlflow_is_explained_without_the_login(login):
+    with pytest.raises(Unavailable, match="url: http://mlflow/artifacts"), reaching_mlflow():
+        raise requests.HTTPError(f"403 Client Error for url: http://{login}@mlflow/artifacts")
+
+
+@pytest.mark.usefixtures("shared_registry")
+def test_a_process_from_before_the_move_commits_nothing_after_it(
+    workspace, postgres_url, tmp_path, monkeypatch
+):
+    steady(workspace, [0])
+    monkeypatch.setattr(moving, "set_aside", lambda *_: None)  # as if killed
+    list(moving.move(shared_in(workspace.home, postgres_url, tmp_path / "files")))
+    with pytest.raises(Unavailable, match="has moved"):
+        steady(workspace, [1])
+
+
+def test_waiting_updates_keep_their_order_in_a_bucket(workspace, postgres_url, s3_url, tmp_path):
+    names = ["inbox/catalog/shop/b.csv", "inbox/catalog/shop/a.csv"]
+    for time, name in enumerate(names):
+        put(workspace.files, name, "id")
+        os.utime(workspace.home / name, (time, time))
+    copy_files(workspace.files, bucket := shared_in(tmp_path / "worker", postgres_url, s3_url).files)
+    assert [file.name for file in sorted(bucket.walk("inbox"), key=lambda file: file.written_at)] == names
 
 
 def test_no_number_is_used_twice_after_a_move(workspace, postgres_url, tmp_path):
@@ -117,7 +166,7 @@ def test_no_number_is_used_twice_after_a_move(workspace, postgres_url, tmp_path)
     assert (shared.events.newest_batch(), files) == (3, 5)
 
 
-@pytest.mark.usefixtures("other_mlflow")
+@pytest.mark.usefixtures("shared_registry")
 def test_a_database_with_other_data_or_a_busy_workspace_is_left_alone(workspace, postgres_url, tmp_path):
     steady(workspace, [0])
     steady(theirs := shared_in(tmp_path / "theirs", postgres_url, tmp_path / "files"), [1])

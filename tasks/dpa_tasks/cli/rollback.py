@@ -23,14 +23,20 @@ def rollback(
     print(f"Windows held: {held}. See `dpa held list {model}`, and accept the good ones.")
 
 
-def release(model: Annotated[Model, typer.Argument(show_default=False)], home: Home = None) -> None:
+def release(
+    model: Annotated[Model, typer.Argument(show_default=False)],
+    new_registry: Annotated[
+        bool, typer.Option("--new-registry", help="On shared stores, give up the versions in a lost MLflow.")
+    ] = False,
+    home: Home = None,
+) -> None:
     """Unpin `champion` after a rollback or a move by hand, so that the gate can move it again."""
     from dpa_core.workspace import Workspace
     from dpa_tasks import pipeline
     from dpa_tasks.pipeline import alias
 
     workspace = Workspace.open(home)
-    released = alias.release(workspace, model.value, getuser())
+    released = alias.release(workspace, model.value, getuser(), new_registry)
     champion = pipeline.promote(workspace, model.value).version
     print(
         f"{model}: {'released' if released else 'not pinned'}. The champion is version {champion or 'none'}."

@@ -17,6 +17,7 @@ from dpa_core.store.events import Selection
 from dpa_core.workspace import SETTINGS_FILE, Workspace
 from dpa_tasks.demo.shops import FIRST_STOCK_AT, PROGRESS_FILE, is_demo
 from dpa_tasks.ingest import store_served_events
+from dpa_tasks.registry.tracking import refuse_simulating_over_champions
 from dpa_tasks.simulation.network import Network
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class DemoTraffic:
         if self._record.exists():
             self._progress = _Progress.model_validate_json(self._record.read_bytes())
         else:
+            refuse_simulating_over_champions(workspace)
             workspace = _with_an_experiment(workspace)
             self._progress = _Progress(delivered_until=(now - SERVED - LOGGED) // DAY * DAY)
             self._save()

@@ -60,6 +60,7 @@ def _unmet(requirement: Requirement) -> str | None:
 def _check_agreement(tracking: Tracking, model: str, champion: int | None) -> Iterator[Finding]:
     name, versions = registered_name(model), tracking.workspace.versions(model)
     newest, move = versions.newest(), versions.last_move()
+    tracking.check_registry(model)
     if newest and not tracking.has_version(model, newest.number):
         yield Finding(
             "versions",

@@ -20,11 +20,12 @@ from dpa_core.store.sqlite import DATABASE_FILE
 from dpa_core.workspace import MODELS, Workspace
 from dpa_tasks.registry.tracking import MLFLOW_FILE, names_embedded
 
-_REGISTRY_LOCKS = ("up", "reports", *(f"registry-{model}" for model in MODELS))
+_REGISTRY_LOCKS = ("up", "maintenance", "reporting", "reports", *(f"registry-{model}" for model in MODELS))
 _DATA_LOCKS = (
-    *("bids", "compaction", "editions", "events", "feeds", "inbox", "inbox-editions"),
+    *("catalog-files", "compaction", "descriptions", "events", "feeds", "inbox", "inbox-editions"),
     *(f"train-{model}" for model in MODELS),
 )
+"""Of those who move or delete files, or are long at work. Any other writer is kept out by `write`."""
 
 
 def move(workspace: Workspace) -> Iterator[str]:
@@ -56,12 +57,13 @@ def _leave_embedded(workspace: Workspace, uri: str | None) -> Iterator[str]:
     source, target = embedded.database, url and open_shared(url, workspace.files)
     with _undisturbed(source, _REGISTRY_LOCKS):
         has_rows = bool(target and holds_data(source) and check_room(source, target))
-        if uri and is_embedded(home, MLFLOW_FILE) and not names_embedded(workspace, uri):
-            copied = copy_registry(embedded)
+        has_registry = uri and is_embedded(home, MLFLOW_FILE) and not names_embedded(workspace, uri)
+        if has_registry and (copied := copy_registry(embedded)):
             note_move(home, MLFLOW_FILE)
             yield copied
         if target:
-            with _undisturbed(source, _DATA_LOCKS):
+            # A commit is either before this write, and copied, or after the note, and refused.
+            with _undisturbed(source, _DATA_LOCKS), source.write():
                 files = copy_files(embedded.files, workspace.files)
                 rows = copy_rows(source, target) if has_rows else 0
                 note_move(home, DATABASE_FILE)
@@ -78,6 +80,6 @@ def _undisturbed(database: Database, locks: Iterable[str]) -> Iterator[None]:
         except Busy as busy:
             raise DpaError(
                 f"Another process is using the workspace (it has the lock {busy}). Stop `dpa up`, or pause "
-                "the DAGs, and run `dpa move` again."
+                "the DAGs and stop the ad server, and run `dpa move` again."
             ) from None
         yield

@@ -17,6 +17,7 @@ _BY_HAND = "someone in MLflow"
 def reconcile(tracking: Tracking, model: str) -> Move | None:
     """Makes the ledger and the registry agree, and returns the move in force. Needs the registry's lock."""
     versions = tracking.workspace.versions(model)
+    tracking.check_registry(model)
     versions.bind(tracking.registry_id(model))
     move, current = versions.last_move(), tracking.champion(model)
     if move and not move.done and current in (move.source, move.target):
@@ -48,10 +49,13 @@ def roll_back(workspace: Workspace, model: str, to: int | None, by: str) -> int:
 
 
 @reaching_mlflow()
-def release(workspace: Workspace, model: str, by: str) -> bool:
+def release(workspace: Workspace, model: str, by: str, new_registry: bool = False) -> bool:
     """Lets the gate move `champion` again. False if it was not pinned."""
     with workspace.database.lock(f"registry-{model}"):
-        move, versions = reconcile(Tracking.connect(workspace), model), workspace.versions(model)
+        tracking, versions = Tracking.connect(workspace), workspace.versions(model)
+        if new_registry:
+            versions.bind(tracking.registry_id(model))
+        move = reconcile(tracking, model)
         if not (move and move.pinned):
             return False
         if (newest := versions.newest()) and newest.gate == "passed over":

@@ -5,14 +5,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from dpa_core.errors import DpaError, Unavailable
 from dpa_core.store.moved import has_moved
-from dpa_core.workspace import REFITS, Workspace
+from dpa_core.workspace import MODELS, REFITS, Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -44,15 +44,17 @@ def reaching_mlflow() -> Iterator[None]:
         yield
     except Exception as error:
         from mlflow.exceptions import MlflowException
+        from requests import RequestException
 
-        if not isinstance(error, MlflowException):
+        if not isinstance(error, MlflowException | RequestException):  # artifacts fail with the second
             raise
-        detail = _without_logins(error.message)[:300]
+        detail = _without_logins(str(error))[:300]
         raise Unavailable(f"MLflow failed: {detail}. Nothing is lost: try again when it is back.") from None
 
 
 def _without_logins(text: str) -> str:
-    return re.sub(r"://[^/\s]*@", "://", text)
+    """A password that was not percent-encoded may hold a slash."""
+    return re.sub(r"://\S*@", "://", text)
 
 
 def pages(search: "Callable[..., PagedList[T]]") -> Iterator[T]:
@@ -70,12 +72,22 @@ def has_store(workspace: Workspace) -> bool:
     return is_elsewhere or (home / MLFLOW_FILE).exists()
 
 
+@reaching_mlflow()
+def refuse_simulating_over_champions(workspace: Workspace) -> None:
+    if has_store(workspace) and any(map(Tracking.connect(workspace).champion, MODELS)):
+        raise DpaError(
+            "The MLflow registry already has dpa's champions, and a simulation would replace them. "
+            "Unset MLFLOW_TRACKING_URI, or give it another folder with --home or DPA_HOME."
+        )
+
+
 def initialise_store(workspace: Workspace, embedded: bool = False) -> str:
     """Returns the store's URI. Processes that create a SQLite store at once ruin it, hence the lock."""
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own 7 take four minutes to give up
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print the address's login
     uri = (not embedded and os.environ.get("MLFLOW_TRACKING_URI")) or _embedded_uri(workspace)
     if uri.startswith("sqlite:"):
         with workspace.database.lock("mlflow"):
@@ -100,10 +112,11 @@ def _embedded_uri(workspace: Workspace) -> str:
 @dataclass(frozen=True)
 class Tracking:
     workspace: Workspace
-    uri: str
+    uri: str = field(repr=False)
     client: "MlflowClient"
 
     @classmethod
+    @reaching_mlflow()
     def connect(cls, workspace: Workspace, embedded: bool = False) -> "Tracking":
         from mlflow import MlflowClient
 
@@ -141,6 +154,17 @@ class Tracking:
             found[0] if found else self.client.create_registered_model(name, description=_DESCRIPTIONS[model])
         )
         return str(registered.creation_timestamp)
+
+    def check_registry(self, model: str) -> None:
+        """A machine with a wrong address must not undo the shared versions, or serve others."""
+        name, versions = registered_name(model), self.workspace.versions(model)
+        if self.workspace.settings.stores.database and versions.newest():
+            found = self.client.search_registered_models(f"name = '{name}'")
+            if not (found and versions.is_bound_to(self.registry_id(model))):
+                raise Unavailable(
+                    f"This MLflow is not the one that has the workspace's versions of {name}. Correct "
+                    f"MLFLOW_TRACKING_URI. If that one is lost, run `dpa release {model} --new-registry`."
+                )
 
     def versions(self, model: str) -> "list[ModelVersion]":
         return list(pages(partial(self.client.search_model_versions, f"name = '{registered_name(model)}'")))

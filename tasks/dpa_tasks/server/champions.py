@@ -151,6 +151,7 @@ class LocalChampions:
     def _download(self, tracking: "Tracking", role: Role, version: int) -> None:
         from dpa_tasks.registry.models import download_snapshot, version_source
 
+        tracking.check_registry(role.model)
         model, source = role.model, version_source(tracking, role.model, version)
         with self._folder.lock("champions"):
             held = self.listed().get(role.key)

@@ -19,7 +19,7 @@ from dpa_core.simulation.shops import Shop, Shops, Tables, usual_campaigns
 from dpa_core.simulation.traffic import SLOTS
 from dpa_core.simulation.truth import Truth
 from dpa_core.workspace import MODELS, Workspace
-from dpa_tasks.registry.tracking import Tracking, has_store, reaching_mlflow
+from dpa_tasks.registry.tracking import refuse_simulating_over_champions
 from dpa_tasks.simulation.network import Network
 
 log = logging.getLogger(__name__)
@@ -87,12 +87,7 @@ def _check_empty(workspace: Workspace) -> None:
             f"{workspace.home} already holds events, catalogs or campaigns, and a simulation would mix its "
             "own with them. Give it another folder with --home or DPA_HOME."
         )
-    with reaching_mlflow():
-        if has_store(workspace) and any(map(Tracking.connect(workspace).champion, MODELS)):
-            raise DpaError(
-                "The MLflow registry already has dpa's champions, and a simulation would replace them. "
-                "Unset MLFLOW_TRACKING_URI, or give it another folder with --home or DPA_HOME."
-            )
+    refuse_simulating_over_champions(workspace)
     if aliases := workspace.settings.experiment.aliases:
         model, alias = aliases[0]
         raise DpaError(

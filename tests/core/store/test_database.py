@@ -9,9 +9,10 @@ import sqlalchemy as sa
 
 from dpa_core.errors import DpaError, Unavailable
 from dpa_core.store.database import Busy
-from dpa_core.store.schema import alembic_version
+from dpa_core.store.schema import alembic_version, serving
 from dpa_core.store.schema.base import total
 from dpa_core.store.schema.events import horizons
+from dpa_core.store.settings import StoreSettings
 from dpa_core.store.sqlite import Sqlite
 from tests.servers.postgres import PASSWORD
 from tests.servers.programs import extra, free_port
@@ -116,6 +117,30 @@ def test_a_newer_format_is_refused(connect):
         connection.execute(alembic_version.update().values(version_num="999"))
     with pytest.raises(DpaError, match=r"is in format 999, .* Upgrade dpa"):
         connect()
+
+
+def test_an_older_format_is_migrated(connect):
+    with connect().write() as connection:
+        for table in (serving.serving_facts, serving.serving_spend):
+            table.drop(connection)
+        connection.execute(alembic_version.update().values(version_num="3"))
+    with connect().read() as connection:
+        assert connection.execute(serving.serving_spend.select()).all() == []
+        assert connection.scalar(alembic_version.select()) != "3"
+
+
+def test_an_empty_address_names_no_server():
+    assert StoreSettings(database="", redis="") == StoreSettings()
+
+
+def test_a_server_that_only_reads_is_left_for_the_next_try(postgres_server, postgres_url):
+    database, name = postgres(postgres_url), postgres_url.rpartition("/")[2]
+    postgres_server.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+    postgres_server.disconnect(postgres_url)
+    with pytest.raises(Unavailable, match="read-only"):
+        increment(database)
+    postgres_server.execute(f"ALTER DATABASE {name} RESET ALL")
+    increment(database)
 
 
 @pytest.mark.parametrize("shared", [False, True])
