@@ -135,12 +135,14 @@ services:
 
   s3:
     <<: *server
-    image: chrislusf/seaweedfs:4.09 # 4.12 to 4.20 keep a core busy after five minutes
+    image: chrislusf/seaweedfs:4.18
     entrypoint: weed
     # Its master, volume server and filer ask for no keys, so they listen only inside the container.
+    # With the master's gRPC port left at its default, it keeps a core busy after five minutes.
     command: >-
       server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.peers=none -master.telemetry=false
-      -master.port=9333 -master.volumeSizeLimitMB=1024 -volume.port=9340 -volume.max=1000 -filer.port=8888
+      -master.port=9333 -master.port.grpc=9334 -master.volumeSizeLimitMB=1024
+      -volume.port=9340 -volume.max=1000 -filer.port=8888
       -s3 -s3.ip.bind=0.0.0.0 -s3.port=8333 -s3.port.iceberg=0
     environment: *s3-keys
     volumes: [s3:/data]
