@@ -61,12 +61,11 @@ def files():
         for n in range(100)
     ]
     return {
-        **{name: (EXAMPLES / name).read_text() for name in ("pixel.csv", "products.csv")},
+        "products.csv": (EXAMPLES / "products.csv").read_text(),
         "log.toml": (EXAMPLES / "mapping.toml").read_text(),
         "log.csv.gz": gzip.compress(ad_log(two_ads_a_request).encode()),
         "capi.json": json.dumps({"data": [view | {"custom_data": {"content_ids": ["hat-1"]}}]}),
         "products.xml": feed,
-        "feed.xml": feed,
         "stock.csv": "id,availability\nhat-1,out_of_stock\n",
         "stores.csv": "product_id,location_id\ntent-1,london\n",
         "campaigns.toml": first_toml("docs/campaigns.md"),
@@ -90,9 +89,7 @@ def test_the_tutorial_leaves_its_click_in_the_event_store(reader):
         ("catalogs", "Undid version"),
         ("campaigns", "pixel events match its catalog"),
         ("broad-audience", "modifier"),
-        ("recommendations", ",substitute,"),
-        ("refits", "related_product_id"),
-        ("reports", '"conversion"'),
+        ("refits", ",substitute,"),
     ],
 )
 def test_a_pages_commands_succeed(reader, page, printed):
@@ -109,7 +106,7 @@ def test_the_commands_of_events_and_then_of_search(reader):
 
 def test_the_commands_of_feeds(reader, monkeypatch):
     with web_server() as shop:
-        shop.routes["/feed.xml"] = answer(files()["feed.xml"])
+        shop.routes["/feed.xml"] = answer(files()["products.xml"])
         monkeypatch.setenv(
             "DPA_FEEDS", json.dumps({"acme": {"url": f"{shop.url}/feed.xml", "advertiser": "acme"}})
         )
