@@ -15,7 +15,9 @@ RUN uv pip install --system --no-cache --compile-bytecode --no-deps .
 
 RUN useradd --create-home --uid 1000 dpa && install -d -o dpa -g dpa /workspace
 USER dpa
-ENV DPA_HOME=/workspace NUMBA_CACHE_DIR=/workspace/.numba
+ENV DPA_HOME=/workspace HF_HOME=/workspace/.huggingface NUMBA_CACHE_DIR=/workspace/.numba
+# The image has no git, of which MLflow would warn at length whenever it looks for a commit.
+ENV GIT_PYTHON_REFRESH=quiet
 WORKDIR /workspace
 VOLUME /workspace
 EXPOSE 8080 5000 8000
