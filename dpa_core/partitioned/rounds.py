@@ -32,6 +32,8 @@ class Round:
     places: range
     is_trial: bool
     """If so, the step has another round, whose events judge the candidates."""
+    checked_at: int
+    """The place whose examples check its merge. It goes by turns, as one may be mostly one odd user's."""
 
     def rows(self, count: int) -> slice:
         """Of a partition that has that many examples in the step."""
@@ -48,10 +50,12 @@ def lay_rounds(stretch: Stretch, learned: int, settings: SparkSettings, tune: bo
         if lessons := stretch.before.lessons(step, releasing=index == 0):
             trials = sum(tally.trials for tally in lessons.values())
             total = max(trials, 1)  # it may have slow clicks alone
+            turn = learned  # not the place's number, which depends on where the stretch began
             for first, last, is_trial in cut_step(total, learned, settings, tune):
                 tasks = min(-(-(last - first) // _TASK_EVENTS), settings.partitions)
-                rounds.append(Round(index, first, last, total, range(place, place + tasks), is_trial))
-                place += tasks
+                places = range(place, place + tasks)
+                rounds.append(Round(index, first, last, total, places, is_trial, places[turn % tasks]))
+                place, turn = place + tasks, turn + tasks
             learned += trials
     return rounds
 

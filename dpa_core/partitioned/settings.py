@@ -6,7 +6,13 @@ from pydantic import Field, field_validator
 
 from dpa_core.section import Section
 
-_CREDENTIAL = re.compile(r"Env\.(PGPASSWORD|AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN|DPA_STORES__\w+)$", re.I)
+_CREDENTIAL = re.compile(
+    r"Env\.(PGPASSWORD|AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN|DPA_STORES(__\w+)?)$"
+    r"|\.s3a\.(.+\.)?(secret\.key|session\.token)$",
+    re.IGNORECASE,
+)
+_OWN_KEYS = {"spark.master": "master", "spark.pyspark.python": "python"}
+"""The first would override its key, and Spark would ignore the second."""
 
 
 class SparkSettings(Section):
@@ -25,5 +31,15 @@ class SparkSettings(Section):
     @classmethod
     def _holds_no_credential(cls, conf: dict[str, object]) -> dict[str, object]:
         if key := next(filter(_CREDENTIAL.search, conf), None):
-            raise ValueError(f"Spark would pass {key} around in clear. Set it on the executors' machines")
+            raise ValueError(
+                f"Spark would pass {key} around in clear. Give the stores' credentials in the environment "
+                "of the executors' machines"
+            )
+        return conf
+
+    @field_validator("conf")
+    @classmethod
+    def _leaves_our_keys_alone(cls, conf: dict[str, object]) -> dict[str, object]:
+        if key := next((key for key in conf if key in _OWN_KEYS), None):
+            raise ValueError(f"in place of {key}, set `{_OWN_KEYS[key]}` in [spark]")
         return conf

@@ -95,9 +95,7 @@ class _Course:
                 merge(model, self._progress(reports), rates, caution * crowding)
                 spent.append(merged := self._save(model))
                 del model
-            # By turns, as one partition may be mostly one odd user's.
-            place = each.place_of(each.places.start)
-            (duel,) = self.examples.gather(partial(self.exercises.compare, merged, start), [place])
+            (duel,) = self.examples.gather(partial(self.exercises.compare, merged, start), [each.checked_at])
             if not lost_duel(duel, _ANY_LOSS):
                 break
         self.files.delete(*spent[:-1])

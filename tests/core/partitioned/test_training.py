@@ -1,3 +1,4 @@
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
@@ -5,7 +6,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
-from pytest import raises
+from pytest import mark, raises
 
 from benchmarks.planted import planted
 from dpa_core.partitioned import tutor
@@ -44,13 +45,19 @@ def test_rounds_cover_a_step_and_another_follows_each_trial(total, learned, part
 
 
 def test_one_catch_up_equals_many_runs_however_parcels_come(workspace, tmp_path, monkeypatch):
+    monkeypatch.setattr("dpa_core.partitioned.rounds._TASK_EVENTS", 1000)
+    duels, lost_duel = [], tutor.lost_duel
+    monkeypatch.setattr(tutor, "lost_duel", lambda duel, gate: duels.append(duel) or lost_duel(duel, gate))
     at_once, _ = filled(workspace, SPARK)
     advance(at_once, "click", 3 * WINDOW)
+    duels_at_once = Counter(duels)
+    duels.clear()
     monkeypatch.setattr(spark, "_cluster", lambda workspace: one_process_cluster(workspace, seed=1))
     stepwise, _ = filled(Workspace.create(tmp_path / "stepwise"), SPARK)
     for window in (1, 2, 3):
         advance(stepwise, "click", window * WINDOW)
     assert saved_model(stepwise) == saved_model(at_once)
+    assert Counter(duels) == duels_at_once  # or a merge might be made again in only one of them
 
 
 def test_a_chain_goes_to_partitions_and_back_through_the_gate(tracked):
@@ -94,6 +101,16 @@ def test_a_merge_that_overshoots_is_made_again(workspace, monkeypatch):
     assert snapshot_of(workspace, "click").score(log.cast(pl.String)).mean() < 0.3
 
 
-def test_a_credential_is_refused_in_sparks_properties():
-    with raises(ValidationError, match="executors' machines"):
-        SparkSettings(conf={"spark.executorEnv.PGPASSWORD": "secret"})
+@mark.parametrize(
+    ("key", "advice"),
+    [
+        ("spark.executorEnv.PGPASSWORD", "executors' machines"),
+        ("spark.hadoop.fs.s3a.secret.key", "executors' machines"),
+        ("spark.hadoop.fs.s3a.bucket.ads.session.token", "executors' machines"),
+        ("spark.master", "`master`"),
+        ("spark.pyspark.python", "`python`"),
+    ],
+)
+def test_credentials_and_what_has_its_own_key_are_refused_in_sparks_properties(key, advice):
+    with raises(ValidationError, match=advice):
+        SparkSettings(conf={key: "value"})
