@@ -5,8 +5,10 @@ Spark makes what it held again, from the store.
 """
 
 import gc
+import os
 import re
 import sys
+import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,8 +19,8 @@ from typing import Self, TypeAlias, TypeVar
 from zipimport import zipimporter
 
 import polars as pl
-from py4j.protocol import Py4JError, Py4JJavaError
-from pyspark import RDD, SparkContext, SparkFiles, TaskContext
+from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
+from pyspark import RDD, SparkContext, TaskContext
 from pyspark.errors import PySparkException
 
 from dpa_core.errors import Unavailable
@@ -86,12 +88,14 @@ def explaining(message: str) -> Iterator[None]:
     """Puts the cause of Spark's error in the message."""
     try:
         yield
-    except (Py4JError, PySparkException, ConnectionError) as error:
+    except (Py4JError, PySparkException, OSError) as error:
         raise Unavailable(message.format(_cause_of(error))) from None
 
 
 def _cause_of(error: Exception) -> str:
     """One line, where Spark gives pages: an executor's Python error if there is one."""
+    if isinstance(error, ConnectionError | Py4JNetworkError):
+        return "the driver's JVM does not answer, as when it is killed for want of memory"
     java = error.java_exception if isinstance(error, Py4JJavaError) else None
     message = str(java.getMessage() if java else error)
     python = _PYTHON_ERROR.findall(message.partition("Traceback")[2].partition("\n\tat ")[0])
@@ -100,7 +104,9 @@ def _cause_of(error: Exception) -> str:
 
 def _run(work: Work[T], address: Address, place: int, packed: Iterable[Packed]) -> T:
     _spare_the_worker()
-    workspace = address.open(Path(SparkFiles.getRootDirectory()) / "dpa")
+    # Spark removes these folders with the application, whatever was killed. It keeps an executor's own.
+    tempfile.tempdir = scratch = os.environ["SPARK_LOCAL_DIRS"].split(",")[0]
+    workspace = address.open(Path(scratch) / "dpa")
     return work(workspace, place, (Parcel(place, label, pl.read_ipc(rows)) for _, (label, rows) in packed))
 
 

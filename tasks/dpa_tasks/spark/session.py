@@ -12,7 +12,10 @@ from dpa_tasks.spark.places import explaining
 
 logger = logging.getLogger(__name__)
 
-_NOT_STARTED = "Spark did not start: {}. Check [spark] in dpa.toml, and that Java 17 or later is installed."
+_NOT_STARTED = (
+    "Spark did not start: {}. Check [spark] in dpa.toml, any SPARK_HOME, and that Java 17 or later is "
+    "installed."
+)
 _DEFAULTS = {
     "spark.app.name": "dpa-click",
     "spark.ui.enabled": "false",  # it would listen on every interface, with no password
@@ -43,5 +46,13 @@ def spark_context(settings: SparkSettings, holder: ExitStack) -> SparkContext:
     logger.info("click: starting Spark, for %d partitions", settings.partitions)
     with explaining(_NOT_STARTED):
         context = SparkContext(conf=SparkConf().setMaster(settings.master).setAll(list(conf.items())))
-    holder.callback(context.stop)
+    holder.callback(_stop, context)
     return context
+
+
+def _stop(context: SparkContext) -> None:
+    try:
+        context.stop()
+    except OSError:  # its JVM has died, and the job's error says so
+        context.stop()  # this time it goes on to the Python side
+        SparkContext._gateway = SparkContext._jvm = None  # so that the next context starts another JVM
