@@ -24,7 +24,7 @@ from tests.servers.programs import free_port, program
 _PRELUDE = """
 set -euo pipefail
 dpa() {{
-    printf '%s\\0' "$PWD" "${{DPA_HOME-}}" "$@" > ~/call
+    printf '%s\\0' "$PWD" "${{DPA_HOME-}}" "${{MLFLOW_TRACKING_URI-}}" "$@" > ~/call
     echo >&{link}
     read -r status <&{link}
     cat ~/stdout
@@ -83,7 +83,7 @@ class Reader(ExitStack):
                 ours.sendall(b"%d\n" % self._dpa(*(self.home / "call").read_text().split("\0")[:-1]))
             assert shell.wait() == 0, (self.home / "errors").read_text()[-3000:]
 
-    def _dpa(self, folder, workspace, *arguments):
+    def _dpa(self, folder, workspace, mlflow, *arguments):
         with (
             (self.home / "stdout").open("w", encoding="utf-8") as stdout,
             (self.home / "stderr").open("w", encoding="utf-8") as stderr,
@@ -94,7 +94,7 @@ class Reader(ExitStack):
         ):
             print("$ dpa", *arguments, file=stderr)
             patch.setenv("DPA_HOME", workspace)
-            patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+            patch.setenv("MLFLOW_TRACKING_URI", mlflow)
             patch.setattr(sys, "argv", ["dpa", *arguments])
             if arguments[0] == "serve" and not self.server:
                 options = [*arguments[1:], f"--port={self._port}"]

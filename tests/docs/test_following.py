@@ -2,17 +2,21 @@
 
 import gzip
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+from dpa_core.workspace import Workspace
 from dpa_tasks.status import read_status
 from tests.ad_server import stored
-from tests.docs.pages import ROOT, blocks
+from tests.docs.pages import MANUAL, ROOT, blocks, commands
 from tests.docs.reader import Reader
 from tests.merchant import answer, web_server
+from tests.servers.mlflow import running_mlflow
 
 EXAMPLES = ROOT / "examples/tutorial"
 
@@ -61,11 +65,11 @@ def files():
         for n in range(100)
     ]
     return {
-        "products.csv": (EXAMPLES / "products.csv").read_text(),
+        **{name: (EXAMPLES / name).read_text() for name in ("pixel.csv", "products.csv")},
         "log.toml": (EXAMPLES / "mapping.toml").read_text(),
         "log.csv.gz": gzip.compress(ad_log(two_ads_a_request).encode()),
         "capi.json": json.dumps({"data": [view | {"custom_data": {"content_ids": ["hat-1"]}}]}),
-        "products.xml": feed,
+        **dict.fromkeys(("feed.xml", "products.xml"), feed),
         "stock.csv": "id,availability\nhat-1,out_of_stock\n",
         "stores.csv": "product_id,location_id\ntent-1,london\n",
         "campaigns.toml": first_toml("docs/campaigns.md"),
@@ -89,7 +93,9 @@ def test_the_tutorial_leaves_its_click_in_the_event_store(reader):
         ("catalogs", "Undid version"),
         ("campaigns", "pixel events match its catalog"),
         ("broad-audience", "modifier"),
-        ("refits", ",substitute,"),
+        ("recommendations", ",substitute,"),
+        ("refits", "related_product_id"),
+        ("reports", '"conversion"'),
     ],
 )
 def test_a_pages_commands_succeed(reader, page, printed):
@@ -135,6 +141,33 @@ def test_the_runbook_mends_a_burst_of_bots(reader):
 
 def test_the_commands_of_privacy(reader):
     assert "Events removed" in follow(reader, "privacy")
+
+
+def test_the_workspace_at_last_moves_to_shared_stores(
+    reader, postgres_url, s3_url, own_redis, _empty_mlflow_store, tmp_path, monkeypatch
+):
+    for store, address in {"DATABASE": postgres_url, "FILES": s3_url, "REDIS": own_redis.url}.items():
+        monkeypatch.setenv(f"DPA_STORES__{store}", address)
+    with running_mlflow(tmp_path / "mlflow", _empty_mlflow_store) as url:
+        printed = follow(reader, "stores", MLFLOW_TRACKING_URI=url)
+
+    assert all(store in printed for store in ("MLflow: ", s3_url, "PostgreSQL", "Redis: "))
+
+
+def test_a_simulation_ends_in_a_report_and_champions(tmp_path):
+    with Reader(tmp_path) as reader:
+        reader.type(blocks("docs/simulator.md")[0].script + "test -s trial/simulated-truth.csv")
+
+    assert read_status(Workspace.open(tmp_path / "trial"))["click"].champion
+
+
+def test_airflows_commands_parse(tmp_path):
+    typed = [words[1:] for page in MANUAL for words in commands(page) if words[0] == "airflow"]
+    parse = "import json, sys; from airflow.cli.cli_parser import get_parser\n"
+    parse += "print(len([get_parser().parse_args(words) for words in json.load(sys.stdin)]))"
+    options = {"input": json.dumps(typed), "env": {"AIRFLOW_HOME": tmp_path}, "text": True}
+
+    assert int(subprocess.check_output([sys.executable, "-c", parse], **options).split()[-1]) > 3
 
 
 @pytest.mark.parametrize(("page", "scores"), [("offset", 2), ("search", 1)])
