@@ -18,8 +18,9 @@ extras: $(EXTRAS) ## Add the clients of PostgreSQL, S3, Redis, Spark and Celery
 demo: $(INSTALLED) ## Run Airflow, MLflow and the ad server on simulated traffic (options go in ARGS)
 	DPA_HOME="$${DPA_HOME:-workspace}" exec $(BIN)/dpa demo $(ARGS)
 
+# Tests with Airflow mostly wait, so three processes fill two cores.
 test: $(INSTALLED) ## Run the tests (pytest's options go in ARGS)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(EXTRAS) ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.servers.programs import free_port, program
 
 DOCKER = Path(__file__).parents[2] / "docker"
-_PORT = re.compile(r"(?:port[ =]|-p |:)(\d{4})(?![\w@])", re.IGNORECASE)
+_PORT = re.compile(r"(?:port[ =]|grpc=|-p |:)(\d{4})(?![\w@])", re.IGNORECASE)
 _GRPC = 10_000  # SeaweedFS also listens this far above each of its ports
 
 

@@ -70,6 +70,7 @@ def killed(cluster):
         ledger.execute("LOCK TABLE dpa.steps IN EXCLUSIVE MODE")  # stops writers alone
         cluster.unpause("conversion")
         cluster.wait_for(lambda: ledger.execute(waiting).fetchone() or cluster.tasks("state=failed"))
+        assert not cluster.tasks("state=failed")
         (task,) = cluster.tasks("state=running")
         assert task["task_id"] == "train"
         worker = cluster.workers[task["hostname"]]

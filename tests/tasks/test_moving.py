@@ -125,6 +125,7 @@ def test_a_workspace_goes_on_from_another_machine_as_if_it_had_stayed(
 
 
 def test_mlflow_moves_only_to_a_server(dpa, tracked, shared_registry):
+    steady(tracked, [0])
     assert "must name a server" in dpa("move").stderr and (tracked.home / "mlflow.db").exists()
 
 

@@ -129,7 +129,7 @@ def test_every_version_stays_from_a_move_by_hand_until_the_release(aged):
 
 
 def test_a_repeat_finishes_what_a_kill_interrupted(aged, monkeypatch):
-    def killed(*_):
+    def killed(*_, **__):
         raise KeyboardInterrupt
 
     for step in ("mlflow.MlflowClient.delete_model_version", "pathlib.Path.unlink", "shutil.rmtree"):

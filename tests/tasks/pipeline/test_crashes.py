@@ -47,7 +47,7 @@ def recovers(tracked, tmp_path):
     return disturb
 
 
-@pytest.mark.parametrize(("database", "stride"), [("dpa.db", 1), ("mlflow.db", 7)])
+@pytest.mark.parametrize(("database", "stride"), [("dpa.db", 1), ("mlflow.db", 4)])
 def test_a_kill_at_each_step_loses_and_doubles_nothing(recovers, database, stride):
     for kills, write in enumerate(count(1, stride)):
         if (code := recovers(crashing.run_and_die, database, write)) != -signal.SIGKILL:
