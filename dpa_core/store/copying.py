@@ -65,14 +65,18 @@ def copy_files(source: FileStore, target: FileStore) -> int:
 
 def _in_turn(waiting: Iterable[StoredFile]) -> Iterator[StoredFile]:
     """A kind's files are loaded by time and then by name, and a bucket's times are whole seconds."""
-    by_time = sorted(waiting, key=lambda file: (file.name.split("/")[1], file.written_at, file.name))
-    for _, files in groupby(by_time, lambda file: file.name.split("/")[1]):
+    by_time = sorted(waiting, key=lambda file: (_kind(file), file.written_at, file.name))
+    for _, files in groupby(by_time, _kind):
         previous = ""
         for file in files:
             if file.name < previous:
                 time.sleep(1)
             yield file
             previous = file.name
+
+
+def _kind(waiting: StoredFile) -> str:
+    return waiting.name.split("/")[1]
 
 
 def copy_rows(source: Database, target: Database) -> int:

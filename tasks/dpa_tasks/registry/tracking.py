@@ -16,7 +16,7 @@ from dpa_core.workspace import MODELS, REFITS, Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities.model_registry import ModelVersion
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
     from mlflow.store.entities import PagedList
 
 T = TypeVar("T")
@@ -109,6 +109,10 @@ def _embedded_uri(workspace: Workspace) -> str:
     return f"sqlite:///{workspace.home / MLFLOW_FILE}"
 
 
+def _identity(registered: "RegisteredModel") -> str:
+    return str(registered.creation_timestamp)
+
+
 @dataclass(frozen=True)
 class Tracking:
     workspace: Workspace
@@ -141,26 +145,27 @@ class Tracking:
         return self.aliased(model, CHAMPION)
 
     def aliased(self, model: str, alias: str) -> int | None:
-        for registered in self.client.search_registered_models(f"name = '{registered_name(model)}'"):
+        if registered := self._registered(model):
             version = self.client.get_registered_model(registered.name).aliases.get(alias)
             return int(version) if version else None
         return None
 
     def registry_id(self, model: str) -> str:
         """Tells this registered model from one of the same name elsewhere. Makes it if need be."""
-        name = registered_name(model)
-        found = self.client.search_registered_models(f"name = '{name}'")
-        registered = (
-            found[0] if found else self.client.create_registered_model(name, description=_DESCRIPTIONS[model])
+        registered = self._registered(model) or self.client.create_registered_model(
+            registered_name(model), description=_DESCRIPTIONS[model]
         )
-        return str(registered.creation_timestamp)
+        return _identity(registered)
+
+    def _registered(self, model: str) -> "RegisteredModel | None":
+        return next(iter(self.client.search_registered_models(f"name = '{registered_name(model)}'")), None)
 
     def check_registry(self, model: str) -> None:
         """A machine with a wrong address must not undo the shared versions, or serve others."""
         name, versions = registered_name(model), self.workspace.versions(model)
         if self.workspace.settings.stores.database and versions.newest():
-            found = self.client.search_registered_models(f"name = '{name}'")
-            if not (found and versions.is_bound_to(self.registry_id(model))):
+            registered = self._registered(model)
+            if not (registered and versions.is_bound_to(_identity(registered))):
                 raise Unavailable(
                     f"This MLflow is not the one that has the workspace's versions of {name}. Correct "
                     f"MLFLOW_TRACKING_URI. If that one is lost, run `dpa release {model} --new-registry`."
