@@ -2,8 +2,6 @@
 
 import gzip
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ import pytest
 from dpa_core.workspace import Workspace
 from dpa_tasks.status import read_status
 from tests.ad_server import stored
-from tests.docs.pages import MANUAL, ROOT, blocks, commands
+from tests.docs.pages import ROOT, blocks
 from tests.docs.reader import Reader
 from tests.merchant import answer, web_server
 from tests.servers.mlflow import running_mlflow
@@ -112,7 +110,7 @@ def test_the_commands_of_events_and_then_of_search(reader):
 
 def test_the_commands_of_feeds(reader, monkeypatch):
     with web_server() as shop:
-        shop.routes["/feed.xml"] = answer(files()["products.xml"])
+        shop.routes["/feed.xml"] = answer(files()["feed.xml"])
         monkeypatch.setenv(
             "DPA_FEEDS", json.dumps({"acme": {"url": f"{shop.url}/feed.xml", "advertiser": "acme"}})
         )
@@ -159,15 +157,6 @@ def test_a_simulation_ends_in_a_report_and_champions(tmp_path):
         reader.type(blocks("docs/simulator.md")[0].script + "test -s trial/simulated-truth.csv")
 
     assert read_status(Workspace.open(tmp_path / "trial"))["click"].champion
-
-
-def test_airflows_commands_parse(tmp_path):
-    typed = [words[1:] for page in MANUAL for words in commands(page) if words[0] == "airflow"]
-    parse = "import json, sys; from airflow.cli.cli_parser import get_parser\n"
-    parse += "print(len([get_parser().parse_args(words) for words in json.load(sys.stdin)]))"
-    options = {"input": json.dumps(typed), "env": {"AIRFLOW_HOME": tmp_path}, "text": True}
-
-    assert int(subprocess.check_output([sys.executable, "-c", parse], **options).split()[-1]) > 3
 
 
 @pytest.mark.parametrize(("page", "scores"), [("offset", 2), ("search", 1)])

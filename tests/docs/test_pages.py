@@ -1,5 +1,6 @@
 """What every page names must exist. test_following.py runs the commands."""
 
+import json
 import re
 import subprocess
 import sys
@@ -77,6 +78,15 @@ def test_commands_parse(page):
         if words[0].rpartition("/")[2] == "dpa":
             name, arguments = dpa_command(["dpa", *words[1:]])
             COMMANDS[name].make_context(name, arguments)
+
+
+def test_airflows_commands_parse(tmp_path):
+    typed = [words[1:] for page in MANUAL for words in commands(page) if words[0] == "airflow"]
+    parse = "import json, sys; from airflow.cli.cli_parser import get_parser\n"
+    parse += "print(len([get_parser().parse_args(words) for words in json.load(sys.stdin)]))"
+    options = {"input": json.dumps(typed), "env": {"AIRFLOW_HOME": tmp_path}, "text": True}
+
+    assert int(subprocess.check_output([sys.executable, "-c", parse], **options).split()[-1]) > 3
 
 
 @pytest.mark.parametrize("page", MANUAL)
