@@ -1,3 +1,4 @@
+import logging
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,15 @@ pytest_plugins = ["tests.servers.postgres", "tests.servers.redis", "tests.server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_log_levels():
+    """A command that runs in this process sets them as if the process ended with it."""
+    yield
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith("dpa_"):
+            logging.getLogger(name).setLevel(logging.NOTSET)
 
 
 @pytest.fixture
